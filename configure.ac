@@ -1,0 +1,33 @@
+AC_PREREQ([2.69])
+AC_INIT([Reprise], [0.1.0], [], [reprise])
+AC_CONFIG_SRCDIR([src/base/util.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+
+PKG_CHECK_MODULES([XML], [libxml-2.0])
+PKG_CHECK_MODULES([OPENSSL], [openssl >= 3.0])
+PKG_CHECK_MODULES([JANSSON], [jansson])
+PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
+PKG_CHECK_MODULES([ZLIB], [zlib])
+PKG_CHECK_MODULES([MHD], [libmicrohttpd])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([cmocka is missing; make check needs it])])
+
+dnl Neither of these has a pkg-config file on Debian.
+AC_CHECK_LIB([ev], [ev_run], [AC_SUBST([EV_LIBS], [-lev])], [AC_MSG_ERROR([libev is missing])])
+AC_CHECK_LIB([wslay], [wslay_frame_context_init], [AC_SUBST([WSLAY_LIBS], [-lwslay])],
+             [AC_MSG_ERROR([wslay is missing])])
+
+WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla -Wundef"
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "x$enable_werror" = xyes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
+AC_SUBST([WARNING_CFLAGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

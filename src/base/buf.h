@@ -1,0 +1,119 @@
+/* A growing byte buffer. A zeroed one is valid and empty. Fixed-width numbers are big-endian. */
+#ifndef BASE_BUF_H
+#define BASE_BUF_H
+
+#include "base/str.h"
+
+#include <endian.h>
+
+struct buf {
+    char *data;
+    size_t len;
+    size_t capacity;
+};
+
+void buf_free(struct buf *buf);
+void buf_grow(struct buf *buf, size_t extra);
+/* Drops the first `count` bytes by moving the rest down. */
+void buf_consume(struct buf *buf, size_t count);
+void buf_printf(struct buf *buf, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Decimal digits, without the cost of printf. */
+void buf_put_decimal(struct buf *buf, int64_t value);
+
+static inline struct str buf_str(const struct buf *buf)
+{
+    return str_make(buf->data, buf->len);
+}
+
+/* Returns room for `count` more bytes. The caller adds what it used to `len`. */
+static inline char *buf_reserve(struct buf *buf, size_t count)
+{
+    if (buf->data == NULL || buf->capacity - buf->len < count)
+        buf_grow(buf, count);
+    return buf->data + buf->len;
+}
+
+static inline void buf_put(struct buf *buf, const void *bytes, size_t count)
+{
+    if (count > 0)
+        memcpy(buf_reserve(buf, count), bytes, count);
+    buf->len += count;
+}
+
+static inline void buf_put_str(struct buf *buf, struct str s)
+{
+    buf_put(buf, s.ptr, s.len);
+}
+
+static inline void buf_put_u8(struct buf *buf, uint8_t value)
+{
+    buf_put(buf, &value, sizeof(value));
+}
+
+static inline void buf_put_u16(struct buf *buf, uint16_t value)
+{
+    value = htobe16(value);
+    buf_put(buf, &value, sizeof(value));
+}
+
+static inline void buf_put_u32(struct buf *buf, uint32_t value)
+{
+    value = htobe32(value);
+    buf_put(buf, &value, sizeof(value));
+}
+
+static inline void buf_put_u64(struct buf *buf, uint64_t value)
+{
+    value = htobe64(value);
+    buf_put(buf, &value, sizeof(value));
+}
+
+static inline void buf_put_float(struct buf *buf, float value)
+{
+    uint32_t bits;
+
+    memcpy(&bits, &value, sizeof(bits));
+    buf_put_u32(buf, bits);
+}
+
+static inline void buf_put_double(struct buf *buf, double value)
+{
+    uint64_t bits;
+
+    memcpy(&bits, &value, sizeof(bits));
+    buf_put_u64(buf, bits);
+}
+
+/* Fills in a length that was not known when its place was written. */
+static inline void buf_set_u32(struct buf *buf, size_t offset, uint32_t value)
+{
+    value = htobe32(value);
+    memcpy(buf->data + offset, &value, sizeof(value));
+}
+
+/* LEB128: seven bits a byte, lowest first. */
+static inline void buf_put_varint(struct buf *buf, uint64_t value)
+{
+    uint8_t *at = (uint8_t *)buf_reserve(buf, 10);
+    size_t count = 0;
+
+    for (; value >= 0x80; value >>= 7)
+        at[count++] = (uint8_t)(value | 0x80);
+    at[count++] = (uint8_t)value;
+    buf->len += count;
+}
+
+/* A signed varint, zigzag-coded. */
+static inline void buf_put_signed(struct buf *buf, int64_t value)
+{
+    buf_put_varint(buf, ((uint64_t)value << 1) ^ (value < 0 ? UINT64_MAX : 0));
+}
+
+/* A varint length, then the bytes. */
+static inline void buf_put_sized(struct buf *buf, struct str s)
+{
+    buf_put_varint(buf, s.len);
+    buf_put_str(buf, s);
+}
+
+#endif

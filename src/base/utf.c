@@ -1,0 +1,84 @@
+#include "base/utf.h"
+
+#define BAD UINT32_MAX
+
+static uint32_t take(struct str *text)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const uint8_t *bytes = (const uint8_t *)text->ptr;
+    size_t length = bytes[0] >= 0xF0 ? 4 : bytes[0] >= 0xE0 ? 3 : 2;
+    uint32_t code_point = bytes[0] & (0x7FU >> length);
+
+    *text = str_skip(*text, 1);
+    if (bytes[0] < 0x80)
+        return bytes[0];
+    if (bytes[0] < 0xC0 || bytes[0] > 0xF4 || text->len < length - 1)
+        return BAD;
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xC0) != 0x80)
+            return BAD;
+        code_point = code_point << 6 | (bytes[i] & 0x3F);
+    }
+    if (code_point < least[length] || code_point > 0x10FFFF)
+        return BAD;
+    *text = str_skip(*text, length - 1);
+    return code_point;
+}
+
+static bool is_character(uint32_t code_point)
+{
+    return code_point != BAD && (code_point < 0xD800 || code_point > 0xDFFF);
+}
+
+uint32_t utf8_take(struct str *text)
+{
+    uint32_t code_point = take(text);
+
+    return code_point != BAD ? code_point : UTF_REPLACEMENT;
+}
+
+void utf8_put(struct buf *buf, uint32_t code_point)
+{
+    if (code_point < 0x80) {
+        buf_put_u8(buf, (uint8_t)code_point);
+        return;
+    }
+    unsigned tail = code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
+
+    buf_put_u8(buf, (uint8_t)(0xFF80U >> tail | code_point >> (6 * tail)));
+    while (tail-- > 0)
+        buf_put_u8(buf, (uint8_t)(0x80 | (code_point >> (6 * tail) & 0x3F)));
+}
+
+bool utf8_valid(struct str text)
+{
+    while (text.len > 0) {
+        if ((uint8_t)text.ptr[0] < 0x80)
+            text = str_make(text.ptr + 1, text.len - 1);
+        else if (!is_character(take(&text)))
+            return false;
+    }
+    return true;
+}
+
+void utf8_put_printable(struct buf *buf, struct str text)
+{
+    while (text.len > 0) {
+        uint32_t code_point = take(&text);
+        bool control = code_point < 0x20 || (code_point >= 0x7F && code_point < 0xA0);
+
+        utf8_put(buf, control ? ' ' : is_character(code_point) ? code_point : UTF_REPLACEMENT);
+    }
+}
+
+size_t utf8_count_units(struct str text)
+{
+    size_t units = 0;
+
+    for (size_t i = 0; i < text.len; i++) {
+        uint8_t byte = (uint8_t)text.ptr[i];
+
+        units += (size_t)((byte & 0xC0) != 0x80) + (byte >= 0xF0);
+    }
+    return units;
+}

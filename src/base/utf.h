@@ -1,0 +1,21 @@
+/* Text between UTF-8, which the broker keeps, and the UTF-16 of Java's protocols. */
+#ifndef BASE_UTF_H
+#define BASE_UTF_H
+
+#include "base/buf.h"
+
+#define UTF_REPLACEMENT 0xFFFD
+
+/* Takes one code point off a non-empty text. A bad byte gives UTF_REPLACEMENT. Lone surrogates, which Java
+ * strings may hold, pass. */
+uint32_t utf8_take(struct str *text);
+void utf8_put(struct buf *buf, uint32_t code_point);
+/* Strict: surrogates are invalid. */
+bool utf8_valid(struct str text);
+/* Appends the text with control characters as spaces and invalid bytes replaced, so that it stays one line
+ * of plain text in a log, a table or JSON. */
+void utf8_put_printable(struct buf *buf, struct str text);
+/* How many UTF-16 units a valid text needs. The counts of a text's pieces add up, wherever it is cut. */
+size_t utf8_count_units(struct str text);
+
+#endif

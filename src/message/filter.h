@@ -1,0 +1,21 @@
+/* JMS selectors with Artemis's additions, compiled once. Both spellings of the header names work:
+ * JMSPriority and AMQPriority. */
+#ifndef MESSAGE_FILTER_H
+#define MESSAGE_FILTER_H
+
+#include "base/error.h"
+#include "message/message.h"
+
+struct filter;
+
+/* Blank text gives true and NULL, the filter that matches everything. Fails with ERROR_FILTER. */
+bool filter_compile(struct str text, struct filter **filter_r, struct error *error);
+bool filter_matches(const struct filter *filter, struct message *message);
+void filter_free(struct filter **filter);
+
+/* Appends `text` as a string literal of the selector language. */
+void filter_put_literal(struct buf *buf, struct str text);
+/* Appends a selector that matches what `selector`, which may be blank, matches, unless `sender` sent it. */
+void filter_put_no_local(struct buf *buf, struct str selector, struct str sender);
+
+#endif

@@ -1,0 +1,105 @@
+/* Typed values and lists of named ones, wide enough for every protocol. They borrow their memory. */
+#ifndef MESSAGE_VALUE_H
+#define MESSAGE_VALUE_H
+
+#include "base/arena.h"
+#include "base/buf.h"
+#include "base/reader.h"
+
+#define VALUE_DEPTH_MAX 32
+
+/* These numbers are stored and sent. */
+enum value_type {
+    VALUE_NULL,
+    VALUE_BOOL, /* `integer`, from here to VALUE_TIMESTAMP */
+    VALUE_BYTE,
+    VALUE_SHORT,
+    VALUE_INT,
+    VALUE_LONG,
+    VALUE_UBYTE,
+    VALUE_USHORT,
+    VALUE_UINT,
+    VALUE_ULONG,
+    VALUE_CHAR,      /* a code point */
+    VALUE_TIMESTAMP, /* milliseconds since the epoch */
+    VALUE_FLOAT,     /* `real` */
+    VALUE_DOUBLE,
+    VALUE_STRING, /* `bytes`, from here to VALUE_UUID; text is UTF-8 */
+    VALUE_SYMBOL,
+    VALUE_BYTES,
+    VALUE_UUID,
+    VALUE_LIST,
+    VALUE_MAP,
+};
+
+struct props {
+    const struct property *items;
+    size_t count;
+};
+
+struct values {
+    const struct value *items;
+    size_t count;
+};
+
+struct value {
+    enum value_type type;
+    union {
+        int64_t integer;
+        double real;
+        struct str bytes;
+        struct values list;
+        struct props map;
+    };
+};
+
+struct property {
+    struct str name;
+    struct value value;
+};
+
+static inline struct value value_integer(enum value_type type, int64_t integer)
+{
+    return (struct value){.type = type, .integer = integer};
+}
+
+static inline struct value value_string(struct str text)
+{
+    return (struct value){.type = VALUE_STRING, .bytes = text};
+}
+
+static inline bool value_is_integer(const struct value *value)
+{
+    return value->type >= VALUE_BYTE && value->type <= VALUE_ULONG;
+}
+
+static inline bool value_is_text(const struct value *value)
+{
+    return value->type == VALUE_STRING || value->type == VALUE_SYMBOL;
+}
+
+/* The first value of that name, or NULL. */
+const struct value *props_get(struct props props, struct str name);
+/* The text of that name; empty if it is missing or no text. */
+struct str props_text(struct props props, struct str name);
+/* Equal by value: widths of numbers, and string against symbol or bytes, do not matter. */
+bool value_equal(const struct value *a, const struct value *b);
+/* The same names with equal values, in any order. */
+bool props_equal(struct props a, struct props b);
+/* An integer of any width, or text that spells one. `value` may be NULL. */
+bool value_to_int(const struct value *value, int64_t *integer_r);
+/* A boolean, or the text "true" or "false". `value` may be NULL. */
+bool value_to_bool(const struct value *value, bool *boolean_r);
+/* As text, for protocols and places that have only strings. */
+void value_format(struct buf *buf, const struct value *value);
+
+/* The encoding of the native protocol and of the journal. Decoded values point into the reader's bytes and
+ * the arena. Bad input fails the reader. */
+void value_encode(struct buf *buf, const struct value *value);
+void props_encode(struct buf *buf, struct props props);
+struct value value_decode(struct reader *reader, struct arena *arena);
+struct props props_decode(struct reader *reader, struct arena *arena);
+/* A deep copy. */
+struct props props_copy(struct props props, struct arena *arena);
+
+#endif
