@@ -8,7 +8,9 @@ AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+: ${AR_FLAGS=cr}
 AM_PROG_AR
+AC_SUBST([ARFLAGS], [cr])
 LT_INIT([disable-static])
 
 PKG_CHECK_MODULES([XML], [libxml-2.0])

@@ -68,6 +68,8 @@ struct overlay {
     struct values deaths;
 };
 
+struct message;
+
 /* Lets the broker account for a message, and let go of its stored copy, when the last reference goes. */
 struct message_owner {
     void (*release)(struct message_owner *owner, struct message *message);
