@@ -21,6 +21,7 @@ EXTRA_DIST =
 include src/base/local.am
 include src/net/local.am
 include src/message/local.am
+include src/message/filter.am
 include src/config/local.am
 include src/store/local.am
 include src/security/local.am

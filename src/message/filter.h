@@ -6,6 +6,10 @@
 #include "base/error.h"
 #include "message/message.h"
 
+#define FILTER_BYTES_MAX (1 * MIB)
+#define FILTER_NESTING_MAX 500 /* chains of AND and OR, and IN lists, do not count */
+#define FILTER_PATTERN_MAX 1024
+
 struct filter;
 
 /* Blank text gives true and NULL, the filter that matches everything. Fails with ERROR_FILTER. */
@@ -15,6 +19,8 @@ void filter_free(struct filter **filter);
 
 /* Appends `text` as a string literal of the selector language. */
 void filter_put_literal(struct buf *buf, struct str text);
+/* Appends a selector that needs both. `selector` may be blank or have prefixes; `condition` may not. */
+void filter_put_and(struct buf *buf, struct str selector, struct str condition);
 /* Appends a selector that matches what `selector`, which may be blank, matches, unless `sender` sent it. */
 void filter_put_no_local(struct buf *buf, struct str selector, struct str sender);
 
