@@ -120,7 +120,7 @@ class Broker(Instance):
         return self.start()
 
     def reload(self, **options):
-        """Rewrites the files with these options, sends SIGHUP and returns what is logged up to the verdict."""
+        """Rewrites the files with these options, sends SIGHUP, and returns the log up to the verdict."""
         since = len(self.log)
         self.configure(**options)
         self.process.send_signal(signal.SIGHUP)

@@ -5,10 +5,20 @@ from xml.sax.saxutils import escape, quoteattr
 
 from .support import HOST, Port
 
-PERMISSIONS = (
-    "send consume browse manage createAddress deleteAddress createDurableQueue deleteDurableQueue "
-    "createNonDurableQueue deleteNonDurableQueue view edit"
-).split()
+PERMISSIONS = [
+    "send",
+    "consume",
+    "browse",
+    "manage",
+    "createAddress",
+    "deleteAddress",
+    "createDurableQueue",
+    "deleteDurableQueue",
+    "createNonDurableQueue",
+    "deleteNonDurableQueue",
+    "view",
+    "edit",
+]
 
 _LOGIN_CONFIG = """activemq {
     org.apache.activemq.artemis.spi.core.security.jaas.PropertiesLoginModule required
