@@ -44,6 +44,14 @@ struct content {
 /* The encoding of FORMAT_NEUTRAL. A body of bytes, text or an object comes last. */
 void content_encode(struct buf *buf, const struct content *content);
 bool content_decode(struct str encoded, struct arena *arena, struct content *content_r);
+/* Whether a peer's bytes decode, with all their text in UTF-8. Allocates nothing. `*body_r` is the body's
+ * encoding, which for bytes, text and objects is the body itself. */
+bool content_check(struct str encoded, enum body_kind *kind_r, struct str *body_r);
+
+static inline bool body_is_plain(enum body_kind kind)
+{
+    return kind >= BODY_BYTES && kind <= BODY_OBJECT;
+}
 
 /* The body for a protocol that carries only bytes. Maps, lists and values become JSON, in `scratch`. */
 struct str content_body_bytes(const struct content *content, struct buf *scratch);

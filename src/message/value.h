@@ -90,7 +90,8 @@ bool props_equal(struct props a, struct props b);
 bool value_to_int(const struct value *value, int64_t *integer_r);
 /* A boolean, or the text "true" or "false". `value` may be NULL. */
 bool value_to_bool(const struct value *value, bool *boolean_r);
-/* As text, for protocols and places that have only strings. */
+/* As text, for protocols and places that have only strings. Bytes become Base64, lists and maps JSON, and
+ * null nothing. */
 void value_format(struct buf *buf, const struct value *value);
 
 /* The encoding of the native protocol and of the journal. Decoded values point into the reader's bytes and
@@ -99,7 +100,25 @@ void value_encode(struct buf *buf, const struct value *value);
 void props_encode(struct buf *buf, struct props props);
 struct value value_decode(struct reader *reader, struct arena *arena);
 struct props props_decode(struct reader *reader, struct arena *arena);
+/* Pass over an encoding without decoding it. They also fail the reader on text that is not UTF-8. */
+void value_check(struct reader *reader);
+void props_check(struct reader *reader);
 /* A deep copy. */
 struct props props_copy(struct props props, struct arena *arena);
+
+/* That encoding's strings: a 32-bit length, then the bytes. */
+static inline void buf_put_counted(struct buf *buf, struct str s)
+{
+    buf_put_u32(buf, (uint32_t)s.len);
+    buf_put_str(buf, s);
+}
+
+static inline struct str read_counted(struct reader *reader)
+{
+    return read_bytes(reader, read_u32(reader));
+}
+
+/* With `strict`, text that is not UTF-8 fails the reader. */
+struct str read_counted_text(struct reader *reader, bool strict);
 
 #endif

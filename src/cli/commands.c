@@ -1,0 +1,23 @@
+/* Every command, in the order of `reprise --help`. */
+#include "cli/cli.h"
+
+/* A row ROW(NAME) stands for `const struct command command_NAME`, defined in the command's own file. The
+ * comments keep each group's rows apart. */
+/* clang-format off */
+#define COMMANDS(ROW) \
+    /* the broker */ \
+    /* instances and users */ \
+    /* configuration */ \
+    /* messages */ \
+    /* queues and dead letters */ \
+    /* stored data */ \
+    /* hidden */ \
+    ROW(complete)
+/* clang-format on */
+
+#define DECLARE(name) extern const struct command command_##name;
+#define LIST(name) &command_##name,
+
+COMMANDS(DECLARE)
+
+const struct command *const cli_commands[] = {COMMANDS(LIST) NULL};

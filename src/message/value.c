@@ -1,0 +1,321 @@
+#include "message/value.h"
+
+#include "base/map.h"
+#include "base/utf.h"
+#include "base/uuid.h"
+
+/* Up to this many names, searching costs less than building a table. */
+#define PROPS_SEARCH_MAX 16
+
+const struct value *props_get(struct props props, struct str name)
+{
+    for (size_t i = 0; i < props.count; i++) {
+        if (str_eq(props.items[i].name, name))
+            return &props.items[i].value;
+    }
+    return NULL;
+}
+
+struct str props_text(struct props props, struct str name)
+{
+    const struct value *value = props_get(props, name);
+
+    return value != NULL && value_is_text(value) ? value->bytes : STR("");
+}
+
+static bool is_real(const struct value *value)
+{
+    return value->type == VALUE_FLOAT || value->type == VALUE_DOUBLE;
+}
+
+static bool has_bytes(const struct value *value)
+{
+    return value->type >= VALUE_STRING && value->type <= VALUE_UUID;
+}
+
+/* A ulong of 2^63 or more, which `integer` shows as negative. */
+static bool is_huge(const struct value *value)
+{
+    return value->type == VALUE_ULONG && value->integer < 0;
+}
+
+static bool values_equal(struct values a, struct values b)
+{
+    for (size_t i = 0; a.count == b.count && i < a.count; i++) {
+        if (!value_equal(&a.items[i], &b.items[i]))
+            return false;
+    }
+    return a.count == b.count;
+}
+
+bool value_equal(const struct value *a, const struct value *b)
+{
+    if (value_is_integer(a) && value_is_integer(b))
+        return a->integer == b->integer && is_huge(a) == is_huge(b);
+    if (is_real(a) && is_real(b))
+        return a->real == b->real;
+    if (has_bytes(a) && has_bytes(b))
+        return str_eq(a->bytes, b->bytes) && (a->type == VALUE_UUID) == (b->type == VALUE_UUID);
+    if (a->type != b->type)
+        return false;
+    if (a->type == VALUE_LIST)
+        return values_equal(a->list, b->list);
+    if (a->type == VALUE_MAP)
+        return props_equal(a->map, b->map);
+    return a->type == VALUE_NULL || a->integer == b->integer;
+}
+
+/* Whether every name of `part` is in `whole`, and, if asked, with an equal value. */
+static bool props_within(struct props part, struct props whole, bool compare)
+{
+    bool indexed = whole.count > PROPS_SEARCH_MAX;
+    struct map index = {0};
+    bool within = true;
+
+    for (size_t i = whole.count; indexed && i-- > 0;)
+        map_put(&index, whole.items[i].name, (void *)&whole.items[i].value);
+    for (size_t i = 0; within && i < part.count; i++) {
+        const struct property *item = &part.items[i];
+        const struct value *other = indexed ? map_get(&index, item->name) : props_get(whole, item->name);
+
+        within = other != NULL && (!compare || value_equal(&item->value, other));
+    }
+    map_free(&index);
+    return within;
+}
+
+bool props_equal(struct props a, struct props b)
+{
+    return a.count == b.count && props_within(a, b, true) && props_within(b, a, false);
+}
+
+bool value_to_int(const struct value *value, int64_t *integer_r)
+{
+    if (value == NULL)
+        return false;
+    if (value_is_text(value))
+        return str_to_int(str_trim(value->bytes), integer_r);
+    if (!value_is_integer(value) || is_huge(value))
+        return false;
+    *integer_r = value->integer;
+    return true;
+}
+
+bool value_to_bool(const struct value *value, bool *boolean_r)
+{
+    if (value != NULL && value->type == VALUE_BOOL) {
+        *boolean_r = value->integer != 0;
+        return true;
+    }
+    if (value == NULL || !value_is_text(value))
+        return false;
+    bool yes = str_is_nocase(value->bytes, "true");
+
+    if (!yes && !str_is_nocase(value->bytes, "false"))
+        return false;
+    *boolean_r = yes;
+    return true;
+}
+
+/* The bytes that follow the type, where their number is fixed. */
+static const uint8_t widths[VALUE_MAP + 1] = {
+    [VALUE_BOOL] = 1,   [VALUE_BYTE] = 1,         [VALUE_SHORT] = 2,  [VALUE_INT] = 4,
+    [VALUE_LONG] = 8,   [VALUE_UBYTE] = 1,        [VALUE_USHORT] = 2, [VALUE_UINT] = 4,
+    [VALUE_ULONG] = 8,  [VALUE_TIMESTAMP] = 8,    [VALUE_CHAR] = 4,   [VALUE_FLOAT] = 4,
+    [VALUE_DOUBLE] = 8, [VALUE_UUID] = UUID_SIZE,
+};
+
+void value_encode(struct buf *buf, const struct value *value)
+{
+    buf_put_u8(buf, (uint8_t)value->type);
+    switch (value->type) {
+    case VALUE_BOOL:
+        buf_put_u8(buf, value->integer != 0);
+        break;
+    case VALUE_FLOAT:
+        buf_put_float(buf, (float)value->real);
+        break;
+    case VALUE_DOUBLE:
+        buf_put_double(buf, value->real);
+        break;
+    case VALUE_STRING:
+    case VALUE_SYMBOL:
+    case VALUE_BYTES:
+        buf_put_counted(buf, value->bytes);
+        break;
+    case VALUE_UUID:
+        ASSERT(value->bytes.len == UUID_SIZE);
+        buf_put_str(buf, value->bytes);
+        break;
+    case VALUE_LIST:
+        buf_put_u32(buf, (uint32_t)value->list.count);
+        for (size_t i = 0; i < value->list.count; i++)
+            value_encode(buf, &value->list.items[i]);
+        break;
+    case VALUE_MAP:
+        props_encode(buf, value->map);
+        break;
+    default:
+        for (unsigned left = widths[value->type]; left-- > 0;)
+            buf_put_u8(buf, (uint8_t)((uint64_t)value->integer >> (8 * left)));
+    }
+}
+
+void props_encode(struct buf *buf, struct props props)
+{
+    buf_put_u32(buf, (uint32_t)props.count);
+    for (size_t i = 0; i < props.count; i++) {
+        buf_put_counted(buf, props.items[i].name);
+        value_encode(buf, &props.items[i].value);
+    }
+}
+
+struct str read_counted_text(struct reader *reader, bool strict)
+{
+    struct str text = read_counted(reader);
+
+    if (strict && !utf8_valid(text))
+        reader_fail(reader);
+    return text;
+}
+
+static void skip_value(struct reader *reader, unsigned depth, bool strict);
+
+static void skip_items(struct reader *reader, bool named, unsigned depth, bool strict)
+{
+    if (depth > VALUE_DEPTH_MAX)
+        reader_fail(reader);
+    for (uint32_t left = read_u32(reader); left > 0 && !reader->failed; left--) {
+        if (named)
+            read_counted_text(reader, strict);
+        skip_value(reader, depth, strict);
+    }
+}
+
+static void skip_value(struct reader *reader, unsigned depth, bool strict)
+{
+    uint8_t type = read_u8(reader);
+
+    if (type >= VALUE_STRING && type <= VALUE_BYTES)
+        read_counted_text(reader, strict && type != VALUE_BYTES);
+    else if (type == VALUE_LIST || type == VALUE_MAP)
+        skip_items(reader, type == VALUE_MAP, depth + 1, strict);
+    else if (type > VALUE_MAP || (strict && type == VALUE_CHAR && read_u32(reader) > 0x10FFFF))
+        reader_fail(reader);
+    else if (!strict || type != VALUE_CHAR)
+        read_bytes(reader, widths[type]);
+}
+
+void value_check(struct reader *reader)
+{
+    skip_value(reader, 0, true);
+}
+
+void props_check(struct reader *reader)
+{
+    skip_items(reader, true, 0, true);
+}
+
+static int64_t take_integer(struct reader *reader, enum value_type type)
+{
+    unsigned bits = 8U * widths[type];
+    uint64_t number = 0;
+
+    for (unsigned i = 0; i < widths[type]; i++)
+        number = number << 8 | read_u8(reader);
+    if (type >= VALUE_BYTE && type <= VALUE_INT && number >> (bits - 1) != 0)
+        number |= UINT64_MAX << bits;
+    return type == VALUE_BOOL ? number != 0 : (int64_t)number;
+}
+
+/* The take_ functions read only what the skip_ functions have passed, so that every count is backed by
+ * bytes before memory is spent on it. */
+static struct value take_value(struct reader *reader, struct arena *arena);
+
+static struct values take_values(struct reader *reader, struct arena *arena)
+{
+    size_t count = read_u32(reader);
+    struct value *items = count > 0 ? arena_alloc(arena, count * sizeof(*items)) : NULL;
+
+    for (size_t i = 0; i < count; i++)
+        items[i] = take_value(reader, arena);
+    return (struct values){items, count};
+}
+
+static struct props take_props(struct reader *reader, struct arena *arena)
+{
+    size_t count = read_u32(reader);
+    struct property *items = count > 0 ? arena_alloc(arena, count * sizeof(*items)) : NULL;
+
+    for (size_t i = 0; i < count; i++) {
+        items[i].name = read_counted(reader);
+        items[i].value = take_value(reader, arena);
+    }
+    return (struct props){items, count};
+}
+
+static struct value take_value(struct reader *reader, struct arena *arena)
+{
+    struct value value = {.type = read_u8(reader)};
+
+    if (value.type == VALUE_FLOAT)
+        value.real = read_float(reader);
+    else if (value.type == VALUE_DOUBLE)
+        value.real = read_double(reader);
+    else if (value.type == VALUE_UUID)
+        value.bytes = read_bytes(reader, UUID_SIZE);
+    else if (has_bytes(&value))
+        value.bytes = read_counted(reader);
+    else if (value.type == VALUE_LIST)
+        value.list = take_values(reader, arena);
+    else if (value.type == VALUE_MAP)
+        value.map = take_props(reader, arena);
+    else
+        value.integer = take_integer(reader, value.type);
+    return value;
+}
+
+struct value value_decode(struct reader *reader, struct arena *arena)
+{
+    struct reader start = *reader;
+
+    skip_value(reader, 0, false);
+    return reader->failed ? (struct value){0} : take_value(&start, arena);
+}
+
+struct props props_decode(struct reader *reader, struct arena *arena)
+{
+    struct reader start = *reader;
+
+    skip_items(reader, true, 0, false);
+    return reader->failed ? (struct props){0} : take_props(&start, arena);
+}
+
+static struct value copy_value(struct value value, struct arena *arena)
+{
+    if (has_bytes(&value)) {
+        value.bytes = arena_str(arena, value.bytes);
+    } else if (value.type == VALUE_MAP) {
+        value.map = props_copy(value.map, arena);
+    } else if (value.type == VALUE_LIST) {
+        struct value *items = arena_alloc(arena, value.list.count * sizeof(*items));
+
+        for (size_t i = 0; i < value.list.count; i++)
+            items[i] = copy_value(value.list.items[i], arena);
+        value.list.items = items;
+    }
+    return value;
+}
+
+struct props props_copy(struct props props, struct arena *arena)
+{
+    if (props.count == 0)
+        return (struct props){0};
+    struct property *items = arena_alloc(arena, props.count * sizeof(*items));
+
+    for (size_t i = 0; i < props.count; i++) {
+        items[i].name = arena_str(arena, props.items[i].name);
+        items[i].value = copy_value(props.items[i].value, arena);
+    }
+    return (struct props){items, props.count};
+}
