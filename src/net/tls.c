@@ -23,9 +23,8 @@ static bool openssl_failed(struct error *error, const char *subject)
 static struct str list_take(struct str *list)
 {
     struct str item;
-    struct str rest;
 
-    *list = str_cut(*list, STR(","), &item, &rest) ? rest : STR("");
+    str_cut(*list, STR(","), &item, list);
     return str_trim(item);
 }
 
