@@ -1,0 +1,57 @@
+/* Core's messages: a body and then a head. FORMAT_CORE is the two as the client sent them, except that a
+ * body is never compressed, and that CORE_KEY_LARGE_SIZE marks a message whose body is in chunks. */
+#ifndef PROTOCOL_CORE_CODEC_H
+#define PROTOCOL_CORE_CODEC_H
+
+#include "protocol/core/property.h"
+
+/* A body's length is written with this added. */
+#define CORE_BODY_BIAS 13
+/* A map or a stream with more entries reaches other protocols as bytes. */
+#define CORE_BODY_ENTRIES_MAX (1024 * 1024)
+
+enum core_type {
+    CORE_TYPE_PLAIN = 0,
+    CORE_TYPE_OBJECT = 2,
+    CORE_TYPE_TEXT = 3,
+    CORE_TYPE_BYTES = 4,
+    CORE_TYPE_MAP = 5,
+    CORE_TYPE_STREAM = 6,
+};
+
+struct core_head {
+    struct str fields;  /* all that precedes the properties, as it is encoded */
+    struct str address; /* UTF-16; a NULL `ptr` if there is none */
+    struct str uuid;    /* empty if there is none */
+    uint8_t type;
+    bool durable;
+    int64_t expires_ms;
+    int64_t timestamp_ms;
+    uint8_t priority;
+    uint32_t property_count;
+};
+
+struct str core_read_body(struct reader *reader);
+/* Leaves the reader at the first property. */
+struct core_head core_read_head(struct reader *reader);
+/* Reads the properties, and keeps the last value of each known name. Strings stay UTF-16. Returns the bits
+ * of the keys that it met. */
+unsigned core_read_keys(struct reader *reader, uint32_t count, struct value values_r[CORE_KEY_COUNT]);
+/* What JMS puts before a reply address of this kind. */
+struct str core_reply_prefix(enum destination_kind kind);
+bool core_decode(struct str encoded, struct arena *arena, struct content *content_r);
+
+/* A message of any format as the client is to see it. `flag`, unless empty, names one more property, which
+ * is true. */
+void core_put_message(struct buf *out, struct message *message, struct str flag);
+/* The head alone, for a body that follows in chunks. */
+void core_put_large_head(struct buf *out, struct message *message, struct str flag);
+/* What tells a consumer that the forced delivery of this number is over. */
+void core_put_marker(struct buf *out, uint64_t sequence);
+
+/* The type under which a large body is delivered, its size then, and what goes before its neutral bytes. */
+enum core_type core_large_type(struct message *message);
+uint64_t core_large_size(struct message *message);
+void core_put_large_prefix(struct buf *out, struct message *message);
+
+#endif

@@ -1,0 +1,319 @@
+/* Puts together a message that arrives in chunks or compressed. A body stays in memory until it reaches
+ * MESSAGE_LARGE_MIN, and from there goes to an upload as neutral bytes, if it is of a kind that has them. */
+#include "broker/large.h"
+#include "protocol/core/channel.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+/* The most that is inflated in one turn of the loop, since a chunk may grow a thousandfold. */
+#define INFLATE_STEP MIB
+#define PIECE_SIZE (64 * KIB)
+#define LINK_ASSEMBLY_MAX (4 * MESSAGE_WHOLE_MAX)
+
+struct core_intake {
+    struct core_channel *channel;
+    struct str head;    /* as sent */
+    struct str address; /* without its prefix */
+    uint8_t type;
+    struct error failure; /* kept for the last chunk, which is the one that the client listens to */
+
+    struct buf body; /* in memory, behind the place for its length */
+    bool stays_whole;
+    size_t accounted_bytes;
+
+    struct upload *upload;
+    uint64_t missing_bytes; /* of the length that a text or an object has declared */
+    struct core_narrower narrower;
+
+    bool compressed;
+    bool inflated; /* the compressed stream has ended */
+    z_stream zlib;
+    struct buf deflated; /* the chunk being inflated */
+    bool last;
+    bool waits_for_room;
+    struct timer step;
+};
+
+static struct runtime *runtime_of(const struct core_intake *intake)
+{
+    return connection_runtime(intake->channel->link->connection);
+}
+
+static void account(struct core_intake *intake)
+{
+    size_t bytes = intake->head.len + intake->body.len;
+
+    intake->channel->link->assembling_bytes += bytes - intake->accounted_bytes;
+    intake->accounted_bytes = bytes;
+}
+
+static void drop_body(struct core_intake *intake)
+{
+    if (intake->upload != NULL)
+        upload_abort(&intake->upload);
+    buf_free(&intake->body);
+    account(intake);
+}
+
+void core_intake_free(struct core_channel *channel)
+{
+    struct core_intake *intake = channel->intake;
+
+    if (intake == NULL)
+        return;
+    timer_stop(runtime_of(intake), &intake->step);
+    if (intake->compressed)
+        inflateEnd(&intake->zlib);
+    str_free(&intake->head);
+    str_free(&intake->address);
+    drop_body(intake);
+    buf_free(&intake->deflated);
+    free(intake);
+    channel->intake = NULL;
+}
+
+static bool check_memory(struct core_intake *intake, size_t more)
+{
+    return intake->channel->link->assembling_bytes + more <= LINK_ASSEMBLY_MAX ||
+           error_set(&intake->failure, ERROR_LIMIT,
+                     "the unfinished messages of this connection take more than %zu MiB of memory",
+                     LINK_ASSEMBLY_MAX / MIB);
+}
+
+void core_intake_begin(struct core_channel *channel, struct str head_bytes)
+{
+    struct core_intake *intake = xcalloc(1, sizeof(*intake));
+    struct reader reader = reader_make(head_bytes);
+    struct core_head head = core_read_head(&reader);
+    struct value values[CORE_KEY_COUNT];
+    const struct value *compressed = &values[CORE_KEY_COMPRESSED];
+
+    core_intake_free(channel);
+    channel->intake = intake;
+    intake->channel = channel;
+    if (!check_memory(intake, head_bytes.len))
+        return;
+    core_read_keys(&reader, head.property_count, values);
+    intake->head = str_dup(head_bytes);
+    intake->address = str_dup(core_send_address(channel, &head));
+    intake->type = head.type;
+    intake->stays_whole = head.type > CORE_TYPE_BYTES || core_is_management(channel, intake->address);
+    intake->compressed = compressed->type == VALUE_BOOL && compressed->integer != 0;
+    buf_put_u32(&intake->body, 0);
+    account(intake);
+    if (intake->compressed && inflateInit(&intake->zlib) != Z_OK)
+        error_set(&intake->failure, ERROR_LIMIT, "there is no memory to inflate the message");
+}
+
+static bool has_length(const struct core_intake *intake)
+{
+    return intake->type == CORE_TYPE_TEXT || intake->type == CORE_TYPE_OBJECT;
+}
+
+static bool upload_text(struct core_intake *intake, struct str wide)
+{
+    struct buf text = {0};
+    bool written = true;
+
+    for (; written && wide.len > 0; wide = str_skip(wide, PIECE_SIZE)) {
+        text.len = 0;
+        core_narrow_piece(&intake->narrower, &text, str_make(wide.ptr, MIN(wide.len, PIECE_SIZE)),
+                          wide.len <= PIECE_SIZE && intake->missing_bytes == 0);
+        written = upload_write(intake->upload, buf_str(&text), &intake->failure);
+    }
+    buf_free(&text);
+    return written;
+}
+
+static bool upload_bytes(struct core_intake *intake, struct str bytes)
+{
+    if (has_length(intake)) {
+        if (bytes.len > intake->missing_bytes)
+            return error_set(&intake->failure, ERROR_INVALID, "the body is longer than it says");
+        intake->missing_bytes -= bytes.len;
+    }
+    if (intake->type == CORE_TYPE_TEXT)
+        return upload_text(intake, bytes);
+    return upload_write(intake->upload, bytes, &intake->failure);
+}
+
+/* Moves the body to an upload, unless it is not laid out as its type says. */
+static bool start_upload(struct core_intake *intake)
+{
+    struct reader reader = reader_make(str_skip(buf_str(&intake->body), sizeof(uint32_t)));
+    bool text = intake->type == CORE_TYPE_TEXT;
+    bool present = !text || core_read_bool(&reader);
+
+    if (has_length(intake)) {
+        intake->missing_bytes = read_u32(&reader);
+        intake->stays_whole =
+            !present || intake->missing_bytes < reader.left || (text && intake->missing_bytes % 2 != 0);
+        if (intake->stays_whole)
+            return true;
+    }
+    intake->upload = upload_open(intake->channel->session, intake->address, text, &intake->failure);
+
+    bool written = intake->upload != NULL && upload_bytes(intake, read_rest(&reader));
+
+    buf_free(&intake->body);
+    buf_put_u32(&intake->body, 0);
+    account(intake);
+    return written;
+}
+
+static bool keep_bytes(struct core_intake *intake, struct str bytes)
+{
+    if (intake->head.len + intake->body.len + bytes.len > MESSAGE_WHOLE_MAX) {
+        return error_set(&intake->failure, ERROR_LIMIT,
+                         "only a body of bytes, text or an object may be larger than %zu MiB",
+                         MESSAGE_WHOLE_MAX / MIB);
+    }
+    if (!check_memory(intake, bytes.len))
+        return false;
+    buf_put_str(&intake->body, bytes);
+    account(intake);
+    return true;
+}
+
+static bool take_bytes(struct core_intake *intake, struct str bytes)
+{
+    if (intake->upload == NULL && !intake->stays_whole) {
+        size_t short_by = sizeof(uint32_t) + MESSAGE_LARGE_MIN - intake->body.len;
+
+        if (bytes.len >= short_by) {
+            if (!keep_bytes(intake, str_make(bytes.ptr, short_by)) || !start_upload(intake))
+                return false;
+            bytes = str_skip(bytes, short_by);
+        }
+    }
+    return intake->upload != NULL ? upload_bytes(intake, bytes) : keep_bytes(intake, bytes);
+}
+
+/* Appends the head without the properties that told how it travelled. */
+static void put_stored_head(struct buf *out, struct str head_bytes, bool large)
+{
+    struct reader reader = reader_make(head_bytes);
+    struct core_head head = core_read_head(&reader);
+
+    buf_put_str(out, head.fields);
+
+    struct core_property_list list = core_list_begin(out);
+
+    for (uint32_t i = 0; i < head.property_count; i++) {
+        struct core_property property = core_read_property(&reader);
+
+        if ((CORE_KEY_BIT(core_key_find_wide(property.name)) & CORE_KEYS_OF_TRANSPORT) == 0)
+            core_list_copy(&list, &property);
+    }
+    if (large)
+        core_list_add(&list, core_key_name(CORE_KEY_LARGE_SIZE), (struct value){.type = VALUE_NULL});
+    core_list_end(&list);
+}
+
+static enum core_result complete(struct core_intake *intake)
+{
+    struct core_channel *channel = intake->channel;
+    enum core_result result = CORE_FAILED;
+
+    if (intake->failure.code == ERROR_NONE && intake->compressed && !intake->inflated)
+        error_set(&intake->failure, ERROR_INVALID, "the compressed body is cut short");
+    if (intake->failure.code == ERROR_NONE && intake->upload != NULL && intake->missing_bytes > 0)
+        error_set(&intake->failure, ERROR_INVALID, "the body is shorter than it says");
+    if (intake->failure.code == ERROR_NONE) {
+        struct upload *upload = intake->upload;
+
+        intake->upload = NULL;
+        buf_set_u32(&intake->body, 0, (uint32_t)(intake->body.len - sizeof(uint32_t) + CORE_BODY_BIAS));
+        put_stored_head(&intake->body, intake->head, upload != NULL);
+        result = core_send_assembled(channel, buf_str(&intake->body), upload);
+    } else {
+        channel->link->error = intake->failure;
+    }
+    core_intake_free(channel);
+    return result;
+}
+
+static enum core_result end_chunk(struct core_intake *intake)
+{
+    if (intake->failure.code != ERROR_NONE)
+        drop_body(intake);
+    return intake->last ? complete(intake) : CORE_DONE;
+}
+
+/* Returns whether the chunk has more to give. */
+static bool inflate_some(struct core_intake *intake)
+{
+    uint8_t piece[PIECE_SIZE];
+    z_stream *zlib = &intake->zlib;
+
+    for (size_t done = 0; done < INFLATE_STEP; done += sizeof(piece)) {
+        zlib->next_out = piece;
+        zlib->avail_out = sizeof(piece);
+
+        int status = inflate(zlib, Z_NO_FLUSH);
+
+        if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR)
+            return error_set(&intake->failure, ERROR_INVALID, "the compressed body is damaged");
+        intake->inflated = status == Z_STREAM_END;
+        if (!take_bytes(intake, str_make(piece, sizeof(piece) - zlib->avail_out)) || intake->inflated ||
+            zlib->avail_out > 0)
+            return false;
+    }
+    return true;
+}
+
+static void step_fired(struct timer *timer);
+
+static enum core_result inflate_step(struct core_intake *intake)
+{
+    struct runtime *runtime = runtime_of(intake);
+
+    if (!inflate_some(intake))
+        return end_chunk(intake);
+    intake->waits_for_room = session_room(intake->channel->session, STR("")) == ROOM_WAIT;
+    if (!intake->waits_for_room)
+        timer_start(runtime, &intake->step, runtime->now_ms + 1, step_fired);
+    return CORE_PENDING;
+}
+
+static void step_fired(struct timer *timer)
+{
+    struct core_intake *intake = CONTAINER_OF(timer, struct core_intake, step);
+    struct core_link *link = intake->channel->link;
+
+    core_request_resume(link, inflate_step(intake));
+}
+
+void core_intake_room(struct core_channel *channel)
+{
+    struct core_intake *intake = channel->intake;
+
+    if (intake == NULL || !intake->waits_for_room || session_room(channel->session, STR("")) == ROOM_WAIT)
+        return;
+    intake->waits_for_room = false;
+    timer_start(runtime_of(intake), &intake->step, runtime_of(intake)->now_ms, step_fired);
+}
+
+enum core_result core_intake_add(struct core_channel *channel, struct str bytes, bool last)
+{
+    struct core_intake *intake = channel->intake;
+
+    /* So it goes on when the client has reconnected in the middle of a message. */
+    if (intake == NULL) {
+        error_set(&channel->link->error, ERROR_STATE, "a chunk came without the start of its message");
+        return CORE_FAILED;
+    }
+    intake->last = last;
+    if (intake->failure.code != ERROR_NONE || intake->inflated)
+        return end_chunk(intake);
+    if (!intake->compressed) {
+        take_bytes(intake, bytes);
+        return end_chunk(intake);
+    }
+    intake->deflated.len = 0;
+    buf_put_str(&intake->deflated, bytes);
+    intake->zlib.next_in = (const Bytef *)intake->deflated.data;
+    intake->zlib.avail_in = (uInt)bytes.len;
+    return inflate_step(intake);
+}

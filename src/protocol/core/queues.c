@@ -1,0 +1,400 @@
+/* Queries about queues and addresses, and their creation. A JMS client auto-creates from our answers. */
+#include "broker/router.h"
+#include "protocol/core/channel.h"
+
+#define FQQN_SEPARATOR STR("::")
+#define ROUTING_TYPES_MAX 16
+
+/* The optional fields that end a request for a queue, in their order. */
+static const struct {
+    struct str name;
+    enum core_tag tag;
+} tail_fields[] = {
+    {STR_INIT("exclusive"), CORE_TAG_BOOL},
+    {STR_INIT("last-value"), CORE_TAG_BOOL},
+    {STR_INIT("last-value-key"), CORE_TAG_STRING},
+    {STR_INIT("non-destructive"), CORE_TAG_BOOL},
+    {STR_INIT("consumers-before-dispatch"), CORE_TAG_INT},
+    {STR_INIT("delay-before-dispatch"), CORE_TAG_LONG},
+    {STR_INIT("group-rebalance"), CORE_TAG_BOOL},
+    {STR_INIT("group-buckets"), CORE_TAG_INT},
+    {STR_INIT("auto-delete"), CORE_TAG_BOOL},
+    {STR_INIT("auto-delete-delay"), CORE_TAG_LONG},
+    {STR_INIT("auto-delete-message-count"), CORE_TAG_LONG},
+    {STR_INIT("group-first-key"), CORE_TAG_STRING},
+    {STR_INIT("ring-size"), CORE_TAG_LONG},
+    {STR_INIT("enabled"), CORE_TAG_BOOL},
+    {STR_INIT("group-rebalance-pause-dispatch"), CORE_TAG_BOOL},
+};
+
+struct creation {
+    struct queue_spec spec;
+    struct property attributes[COUNT_OF(tail_fields) + 2];
+};
+
+static struct str strip_prefix(struct core_channel *channel, struct str name, enum routing *routing)
+{
+    enum routing ignored = ROUTING_UNSET;
+
+    return client_strip_prefix(session_client(channel->session), name, routing != NULL ? routing : &ignored);
+}
+
+static struct str address_part(struct str name)
+{
+    struct str address, queue;
+
+    str_cut(name, FQQN_SEPARATOR, &address, &queue);
+    return address;
+}
+
+static struct str queue_part(struct str name)
+{
+    struct str address, queue;
+
+    return str_cut(name, FQQN_SEPARATOR, &address, &queue) ? queue : name;
+}
+
+struct queue *core_find_queue(struct core_channel *channel, struct str name)
+{
+    struct queue *queue = queue_find(session_broker(channel->session), strip_prefix(channel, name, NULL));
+
+    if (queue == NULL)
+        error_set(&channel->link->error, ERROR_NO_QUEUE, "queue %.*s does not exist", STR_ARG(name));
+    return queue;
+}
+
+static void put_i32(struct buf *out, int64_t number)
+{
+    buf_put_u32(out, (uint32_t)MIN(MAX(number, INT32_MIN), INT32_MAX));
+}
+
+static void put_present_bool(struct buf *out, bool value)
+{
+    buf_put_u8(out, true);
+    buf_put_u8(out, value);
+}
+
+static void put_present_i32(struct buf *out, int64_t number)
+{
+    buf_put_u8(out, true);
+    put_i32(out, number);
+}
+
+static void put_present_i64(struct buf *out, int64_t number)
+{
+    buf_put_u8(out, true);
+    buf_put_u64(out, (uint64_t)number);
+}
+
+static struct queue_policy default_policy(const struct settings *settings)
+{
+    return (struct queue_policy){
+        .max_consumers = settings->default_max_consumers,
+        .purge_on_no_consumers = settings->default_purge_on_no_consumers,
+        .exclusive = settings->default_exclusive,
+        .last_value = settings->default_last_value,
+        .last_value_key = str_from(settings->default_last_value_key),
+        .non_destructive = settings->default_non_destructive,
+        .consumers_before_dispatch = settings->default_consumers_before_dispatch,
+        .delay_before_dispatch_ms = settings->default_delay_before_dispatch_ms,
+        .group_rebalance = settings->default_group_rebalance,
+        .group_rebalance_pause_dispatch = settings->default_group_rebalance_pause_dispatch,
+        .group_buckets = settings->default_group_buckets,
+        .group_first_key = str_from(settings->default_group_first_key),
+        .ring_size = settings->default_ring_size,
+        .enabled = true,
+        .auto_delete = settings->auto_delete_queues,
+        .auto_delete_delay_ms = settings->auto_delete_queues_delay_ms,
+        .auto_delete_message_count = settings->auto_delete_queues_message_count,
+    };
+}
+
+/* The stretch that the answers about queues and about addresses have in common. */
+static void put_dispatch_policy(struct buf *out, const struct queue_policy *policy)
+{
+    core_put_optional_name(out, policy->last_value_key);
+    put_present_bool(out, policy->non_destructive);
+    put_present_i32(out, policy->consumers_before_dispatch);
+    put_present_i64(out, policy->delay_before_dispatch_ms);
+}
+
+static void put_policy(struct buf *out, const struct queue_policy *policy, int64_t window_bytes)
+{
+    put_i32(out, policy->max_consumers);
+    put_present_bool(out, policy->exclusive);
+    put_present_bool(out, policy->last_value);
+    put_present_i32(out, window_bytes);
+    put_dispatch_policy(out, policy);
+    put_present_bool(out, policy->group_rebalance);
+    put_present_i32(out, policy->group_buckets);
+    put_present_bool(out, policy->auto_delete);
+    put_present_i64(out, policy->auto_delete_delay_ms);
+    put_present_i64(out, policy->auto_delete_message_count);
+    core_put_optional_name(out, policy->group_first_key);
+    put_present_i64(out, policy->ring_size);
+    put_present_bool(out, policy->enabled);
+    put_present_bool(out, policy->group_rebalance_pause_dispatch);
+}
+
+static void put_queue_info(struct core_channel *channel, bool exists, const struct queue_spec *spec,
+                           const struct queue_policy *policy, const struct queue_stats *stats)
+{
+    size_t start;
+    struct buf *out = core_answer_begin(channel, CORE_QUEUE_INFO, &start);
+    const struct settings *settings = address_settings(session_broker(channel->session), spec->address);
+
+    buf_put_u8(out, exists);
+    buf_put_u8(out, spec->durable);
+    buf_put_u8(out, spec->temporary || spec->transient);
+    put_i32(out, (int64_t)stats->consumers);
+    buf_put_u64(out, stats->messages);
+    /* The client deletes a durable subscription whose filter is not exactly the text that it would give. */
+    core_put_optional_name(out, spec->filter);
+    core_put_optional_name(out, spec->address);
+    core_put_optional_name(out, spec->name);
+    buf_put_u8(out, settings->auto_create_queues);
+    buf_put_u8(out, spec->auto_created);
+    buf_put_u8(out, policy->purge_on_no_consumers);
+    buf_put_u8(out, core_routing_number(spec->routing));
+    put_policy(out, policy, settings->default_consumer_window_bytes);
+    put_present_bool(out, stats->configured);
+    core_frame_end(out, start);
+}
+
+void core_answer_queue_info(struct core_channel *channel, const struct queue *queue)
+{
+    struct queue_stats stats;
+
+    queue_stats(queue, &stats);
+    put_queue_info(channel, true, queue_spec(queue), queue_policy(queue), &stats);
+}
+
+enum core_result core_query_queue(struct core_channel *channel, struct reader *reader)
+{
+    struct broker *broker = session_broker(channel->session);
+    struct str name = strip_prefix(channel, core_read_name(reader, &channel->link->arena), NULL);
+
+    if (reader->failed)
+        return CORE_MALFORMED;
+
+    const struct queue *queue = queue_find(broker, queue_part(name));
+
+    if (queue != NULL) {
+        core_answer_queue_info(channel, queue);
+        return CORE_ANSWERED;
+    }
+    const struct settings *settings = address_settings(broker, address_part(name));
+    struct queue_policy policy = default_policy(settings);
+    struct queue_spec spec = {
+        .name = queue_part(name),
+        .address = address_part(name),
+        .routing = settings->default_queue_routing,
+        .durable = true,
+    };
+
+    put_queue_info(channel, core_is_management(channel, name), &spec, &policy, &(struct queue_stats){0});
+    return CORE_ANSWERED;
+}
+
+static void put_queue_names(struct buf *out, const struct node *address)
+{
+    size_t start = out->len;
+    uint32_t count = 0;
+
+    buf_put_u32(out, 0);
+    for (const struct binding_spec *binding = address != NULL ? binding_next(address, NULL) : NULL;
+         binding != NULL; binding = binding_next(address, binding)) {
+        if (binding->queue != NULL) {
+            core_put_name(out, queue_spec(binding->queue)->name);
+            count++;
+        }
+    }
+    buf_set_u32(out, start, count);
+}
+
+enum core_result core_query_address(struct core_channel *channel, struct reader *reader)
+{
+    struct broker *broker = session_broker(channel->session);
+    struct str name =
+        address_part(strip_prefix(channel, core_read_name(reader, &channel->link->arena), NULL));
+
+    if (reader->failed)
+        return CORE_MALFORMED;
+
+    bool with_routing = channel->link->version >= CORE_VERSION_ADDRESS_ROUTING;
+    bool management = core_is_management(channel, name);
+    const struct node *address = address_find(broker, name);
+    unsigned routing = address != NULL ? node_spec(address)->routing : 0;
+    size_t start;
+    struct buf *out =
+        core_answer_begin(channel, with_routing ? CORE_ADDRESS_INFO : CORE_OLD_ADDRESS_INFO, &start);
+
+    buf_put_u8(out, address != NULL || management);
+    put_queue_names(out, address);
+
+    const struct settings *settings = address_settings(broker, name);
+    struct queue_policy policy = default_policy(settings);
+
+    buf_put_u8(out, settings->auto_create_queues);
+    buf_put_u8(out, settings->auto_create_addresses);
+    buf_put_u8(out, policy.purge_on_no_consumers);
+    put_i32(out, policy.max_consumers);
+    put_present_bool(out, policy.exclusive);
+    put_present_bool(out, policy.last_value);
+    put_dispatch_policy(out, &policy);
+    if (with_routing) {
+        buf_put_u8(out, management || (routing & ROUTING_MULTICAST) != 0);
+        buf_put_u8(out, management || (routing & ROUTING_ANYCAST) != 0);
+    }
+    core_frame_end(out, start);
+    return CORE_ANSWERED;
+}
+
+enum core_result core_create_address(struct core_channel *channel, struct reader *reader)
+{
+    struct core_link *link = channel->link;
+    enum routing by_prefix = ROUTING_UNSET;
+    struct node_spec spec = {
+        .name = address_part(strip_prefix(channel, core_read_name(reader, &link->arena), &by_prefix)),
+    };
+    uint32_t count = read_u32(reader);
+
+    if (count > ROUTING_TYPES_MAX)
+        return CORE_MALFORMED;
+    for (uint32_t i = 0; i < count; i++)
+        spec.routing |= core_routing_from(read_u8(reader));
+    link->request.wanted = core_read_bool(reader);
+    spec.auto_created = core_read_bool(reader);
+    if (reader->failed)
+        return CORE_MALFORMED;
+    if (by_prefix != ROUTING_UNSET)
+        spec.routing = by_prefix;
+    /* Clients race to create an address, and do not expect to lose. */
+    return core_result_of(node_create(channel->session, &spec, &link->error) != NULL ||
+                          link->error.code == ERROR_EXISTS);
+}
+
+static void add_attribute(struct creation *creation, struct str name, struct value value)
+{
+    creation->attributes[creation->spec.attributes.count++] = (struct property){name, value};
+    creation->spec.attributes.items = creation->attributes;
+}
+
+static void read_optional_attribute(struct creation *creation, struct str name, enum core_tag tag,
+                                    struct reader *reader, struct arena *arena)
+{
+    if (reader->left == 0 || !core_read_bool(reader))
+        return;
+    add_attribute(creation, name,
+                  tag == CORE_TAG_STRING ? value_string(core_read_name(reader, arena))
+                                         : core_read_value(reader, tag));
+}
+
+static void read_tail(struct creation *creation, struct reader *reader, struct arena *arena)
+{
+    for (size_t i = 0; i < COUNT_OF(tail_fields); i++)
+        read_optional_attribute(creation, tail_fields[i].name, tail_fields[i].tag, reader, arena);
+}
+
+/* The fields that both requests for a queue start with. A prefix sets the routing type. */
+static void read_identity(struct core_channel *channel, struct reader *reader, struct queue_spec *spec)
+{
+    struct arena *arena = &channel->link->arena;
+
+    spec->address = address_part(strip_prefix(channel, core_read_name(reader, arena), &spec->routing));
+    spec->name = queue_part(strip_prefix(channel, core_read_name(reader, arena), NULL));
+    spec->filter = core_read_optional_name(reader, arena);
+    spec->durable = core_read_bool(reader);
+}
+
+static void read_routing(struct reader *reader, struct queue_spec *spec)
+{
+    enum routing routing = core_routing_from(read_u8(reader));
+
+    if (spec->routing == ROUTING_UNSET)
+        spec->routing = routing;
+}
+
+enum core_result core_create_queue(struct core_channel *channel, struct reader *reader)
+{
+    struct core_link *link = channel->link;
+    struct creation creation = {0};
+    struct queue_spec *spec = &creation.spec;
+
+    read_identity(channel, reader, spec);
+    spec->temporary = core_read_bool(reader);
+    link->request.wanted = core_read_bool(reader);
+    spec->auto_created = core_read_bool(reader);
+    read_routing(reader, spec);
+    int32_t max_consumers = (int32_t)read_u32(reader);
+    bool purge = core_read_bool(reader);
+
+    read_tail(&creation, reader, &link->arena);
+    if (reader->failed)
+        return CORE_MALFORMED;
+
+    /* These two are never absent: a client without a wish repeats the address's defaults. */
+    const struct settings *settings = address_settings(session_broker(channel->session), spec->address);
+
+    if (max_consumers != settings->default_max_consumers)
+        add_attribute(&creation, STR("max-consumers"), value_integer(VALUE_INT, max_consumers));
+    if (purge != settings->default_purge_on_no_consumers)
+        add_attribute(&creation, STR("purge-on-no-consumers"), value_integer(VALUE_BOOL, purge));
+    /* After a reconnect, a shared subscription is asked for as if it were a temporary queue. */
+    if (!link->request.wanted && spec->temporary && str_starts(spec->name, STR("nonDurable."))) {
+        spec->temporary = false;
+        spec->transient = true;
+    }
+    spec->durable &= !spec->temporary;
+    return core_result_of(queue_create(channel->session, spec, &link->error) != NULL ||
+                          (!link->request.wanted && link->error.code == ERROR_EXISTS));
+}
+
+enum core_result core_create_shared_queue(struct core_channel *channel, struct reader *reader)
+{
+    struct core_link *link = channel->link;
+    struct creation creation = {0};
+    struct queue_spec *spec = &creation.spec;
+
+    read_identity(channel, reader, spec);
+    read_routing(reader, spec);
+    link->request.wanted = core_read_bool(reader);
+    read_optional_attribute(&creation, STR("max-consumers"), CORE_TAG_INT, reader, &link->arena);
+    read_optional_attribute(&creation, STR("purge-on-no-consumers"), CORE_TAG_BOOL, reader, &link->arena);
+    read_tail(&creation, reader, &link->arena);
+    if (reader->failed)
+        return CORE_MALFORMED;
+    spec->transient = !spec->durable;
+
+    struct queue *queue = queue_find(session_broker(channel->session), spec->name);
+
+    if (queue == NULL)
+        return core_result_of(queue_create(channel->session, spec, &link->error) != NULL);
+    if (str_eq(queue_spec(queue)->address, spec->address) && str_eq(queue_spec(queue)->filter, spec->filter))
+        return core_result_of(queue_touch(channel->session, queue, &link->error));
+    error_set(&link->error, ERROR_MISMATCH, "subscription %.*s exists with another address or filter",
+              STR_ARG(spec->name));
+    return CORE_FAILED;
+}
+
+enum core_result core_delete_queue(struct core_channel *channel, struct reader *reader)
+{
+    struct core_link *link = channel->link;
+    struct str name = core_read_name(reader, &link->arena);
+    struct queue_stats stats;
+
+    if (reader->failed)
+        return CORE_MALFORMED;
+    link->request.wanted = true;
+
+    struct queue *queue = core_find_queue(channel, name);
+
+    if (queue == NULL)
+        return CORE_FAILED;
+    queue_stats(queue, &stats);
+    if (stats.consumers > 0) {
+        error_set(&link->error, ERROR_IN_USE, "queue %.*s still has consumers", STR_ARG(name));
+        return CORE_FAILED;
+    }
+    return core_result_of(queue_delete(channel->session, queue, &link->error));
+}
