@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(srcdir)/include \
 	$(XML_CFLAGS) $(OPENSSL_CFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS) $(ZLIB_CFLAGS) $(MHD_CFLAGS)
-AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -fstack-protector-strong $(WARNING_CFLAGS)
 LDADD = libbroker.a $(XML_LIBS) $(OPENSSL_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS) $(ZLIB_LIBS) $(MHD_LIBS) \
 	$(EV_LIBS) $(WSLAY_LIBS) -lm
 
@@ -16,7 +16,7 @@ EXTRA_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST =
+EXTRA_DIST = bootstrap docs etc/systemd/reprise.service.in
 
 include src/base/local.am
 include src/net/local.am
@@ -39,3 +39,20 @@ include src/server/local.am
 include src/client/local.am
 include src/cli/local.am
 include tests/local.am
+
+unitdir = $(prefix)/lib/systemd/system
+
+# Filled in here, since `make install` may be given another prefix than configure was.
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(unitdir)'
+	sed 's|@bindir[@]|$(bindir)|' '$(srcdir)/etc/systemd/reprise.service.in' >'$(DESTDIR)$(unitdir)/reprise.service'
+	chmod 644 '$(DESTDIR)$(unitdir)/reprise.service'
+
+uninstall-local:
+	rm -f '$(DESTDIR)$(unitdir)/reprise.service'
+
+# For .ci/tidy.
+print-cppflags:
+	@echo $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+
+.PHONY: print-cppflags
