@@ -26,7 +26,7 @@ MAY_INCLUDE = {
 
 # Time, randomness and bytes are handed to these, so that tests can run them on fakes.
 PURE = {"broker", "admin", "protocol"}
-IMPURE_HEADER = re.compile(r"ev\.h|netdb\.h|poll\.h|pthread\.h|sys/(socket|epoll|select|random)\.h|netinet/.*")
+IMPURE_HEADER = re.compile(r"(ev|netdb|poll|pthread|netinet/\w+|sys/(socket|epoll|select|random))\.h")
 IMPURE_CALL = re.compile(
     r"(?<![\w.>])(clock_monotonic_ns|clock_wall_ms|clock_gettime|gettimeofday|time|clock|u?sleep|nanosleep"
     r"|socket|ev_\w+|getrandom|rand|random)\("
