@@ -95,6 +95,9 @@ enum store_space {
     STORE_SPACE_RESERVE, /* what is left is kept for acknowledgements and compaction */
 };
 enum store_space store_space(const struct store *store);
+/* Whether a blob of this size leaves the reserve alone. One that the disk cannot take holds up the whole
+ * journal until somebody makes room, so ask before putting a large one. */
+bool store_fits(const struct store *store, size_t bytes);
 void store_set_disk_limits(struct store *store, int max_disk_percent, uint64_t min_free_bytes);
 
 #define STORE_SYNC_BUCKETS 16

@@ -1,0 +1,27 @@
+/* Reads and verifies records, joining neighbours into one read. It runs on any thread. */
+#ifndef STORE_FETCH_H
+#define STORE_FETCH_H
+
+#include "store/shelf.h"
+
+struct fetch_item {
+    struct shelf *shelf; /* for the name of the file; fetch_records skips an item without one */
+    uint64_t id;
+    uint32_t offset;
+    uint32_t span;
+    /* Results: where the blob is in the buffer. Its record's header lies just before it. */
+    size_t blob_at;
+    size_t blob_size;
+};
+
+static inline struct fetch_item fetch_item_at(struct shelf *shelf, uint32_t slot)
+{
+    return (struct fetch_item){shelf, shelf_id(shelf, slot), shelf->offsets[slot], shelf_span(shelf, slot), 0,
+                               0};
+}
+
+/* Appends to `into`. */
+bool fetch_records(const struct folder *folder, struct fetch_item *items, size_t count, struct buf *into,
+                   struct error *error);
+
+#endif
