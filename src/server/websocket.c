@@ -198,7 +198,11 @@ static size_t stomp_measure(struct websocket *websocket, struct str bytes, size_
 
     websocket->stomp_body_left -= counted;
     websocket->in_stomp_body = end == NULL;
-    return end != NULL ? (size_t)(end - bytes.ptr) + 1 : limit;
+    if (end == NULL)
+        return limit;
+    size_t length = (size_t)(end - bytes.ptr) + 1;
+
+    return length < limit && end[1] == '\n' ? length + 1 : length;
 }
 
 size_t websocket_send(struct websocket *websocket, const struct protocol *protocol, struct str bytes)
