@@ -7,6 +7,7 @@
     /* Core */ \
     /* AMQP 0-9-1, ahead of the protocol that answers every other AMQP header */ \
     /* AMQP 1.0 */ \
+    ROW(amqp_protocol) \
     /* STOMP */ \
     /* OpenWire */ \
     /* end of the rows */

@@ -1,0 +1,245 @@
+/* Transfers to consumers, within their link's credit and their channel's window. */
+#include "protocol/amqp/amqp.h"
+
+#include "protocol/amqp/sections.h"
+
+/* The most that the frame header and the performative of a transfer take. */
+#define TRANSFER_START_BYTES 48
+#define SCRATCH_KEPT_BYTES (16 * KIB)
+
+/* Asking for the output first makes sure that `writable` follows a yes. */
+static bool output_is_congested(struct connection *connection)
+{
+    connection_output(connection);
+    return connection_congested(connection);
+}
+
+static bool channel_can_send(const struct amqp_channel *channel)
+{
+    return channel->peer_window > 0 && channel->outgoing.link == NULL;
+}
+
+static void stall(struct amqp_link *link)
+{
+    if (!list_linked(&link->waiting_link))
+        list_append(&link->channel->stalled, &link->waiting_link);
+}
+
+static void send_transfer(struct amqp_channel *channel, struct str first, struct str second, bool more)
+{
+    struct amqp_outgoing *outgoing = &channel->outgoing;
+    struct amqp_frame frame = amqp_frame_begin(channel->amqp, channel->number, AMQP_TRANSFER);
+    uint32_t tag = htobe32(outgoing->id);
+
+    amqp_put_uint(frame.out, outgoing->link->handle);
+    amqp_put_uint(frame.out, outgoing->id);
+    amqp_put_binary(frame.out, str_make(&tag, sizeof(tag)));
+    amqp_put_uint(frame.out, 0);
+    amqp_put_bool(frame.out, outgoing->link->sends_settled);
+    amqp_put_bool(frame.out, more);
+    amqp_frame_end(&frame, 6);
+    buf_put_str(frame.out, first);
+    buf_put_str(frame.out, second);
+    buf_set_u32(frame.out, frame.start, (uint32_t)(frame.out->len - frame.start));
+    channel->next_outgoing_id++;
+    channel->peer_window--;
+}
+
+static struct str take_front(struct str *bytes, size_t limit)
+{
+    struct str front = str_make(bytes->ptr, MIN(bytes->len, limit));
+
+    *bytes = str_skip(*bytes, front.len);
+    return front;
+}
+
+/* Sends from the two pieces while the window lasts, and shortens them. True if all went. */
+static bool send_pieces(struct amqp_channel *channel, struct str *first, struct str *second, bool last)
+{
+    size_t room = channel->amqp->peer_max_frame_bytes - TRANSFER_START_BYTES;
+
+    while (channel->peer_window > 0) {
+        struct str of_first = take_front(first, room);
+        struct str of_second = take_front(second, room - of_first.len);
+        bool done = first->len + second->len == 0;
+
+        send_transfer(channel, of_first, of_second, !done || !last);
+        if (done)
+            return true;
+    }
+    return false;
+}
+
+void amqp_drop_outgoing(struct amqp_channel *channel)
+{
+    struct amqp_outgoing *outgoing = &channel->outgoing;
+
+    if (outgoing->download != NULL)
+        download_close(&outgoing->download);
+    buf_free(&outgoing->bytes);
+    buf_free(&outgoing->tail);
+    *outgoing = (struct amqp_outgoing){0};
+}
+
+/* Keeps what the window holds back. True if that is the end of the message, and nothing is. */
+static bool send_or_keep(struct amqp_channel *channel, struct str first, struct str second, bool last)
+{
+    if (send_pieces(channel, &first, &second, last))
+        return last;
+    buf_put_str(&channel->outgoing.bytes, first);
+    buf_put_str(&channel->outgoing.bytes, second);
+    return false;
+}
+
+static void continue_outgoing(struct amqp_channel *channel)
+{
+    struct amqp_outgoing *outgoing = &channel->outgoing;
+    struct str rest = str_skip(buf_str(&outgoing->bytes), outgoing->sent);
+    struct str nothing = STR("");
+
+    if (rest.len > 0 && !send_pieces(channel, &rest, &nothing, outgoing->download == NULL)) {
+        outgoing->sent = outgoing->bytes.len - rest.len;
+        return;
+    }
+    outgoing->bytes.len = outgoing->sent = 0;
+    if (outgoing->download == NULL)
+        amqp_drop_outgoing(channel);
+    else if (!output_is_congested(channel->amqp->connection))
+        download_next(outgoing->download);
+}
+
+void amqp_resume_sending(struct amqp_channel *channel)
+{
+    struct amqp_link *link;
+
+    if (channel->amqp->phase != PHASE_OPEN)
+        return;
+    if (channel->outgoing.link != NULL)
+        continue_outgoing(channel);
+    while (channel_can_send(channel) &&
+           (link = list_pop(&channel->stalled, struct amqp_link, waiting_link)) != NULL) {
+        consumer_wake(link->consumer);
+        if (link->draining)
+            consumer_drain(link->consumer);
+    }
+}
+
+static void on_chunk(void *context, struct str chunk, bool last, const struct error *error)
+{
+    struct amqp_channel *channel = context;
+    struct amqp_outgoing *outgoing = &channel->outgoing;
+
+    if (channel->amqp->phase != PHASE_OPEN)
+        return;
+    if (error != NULL) {
+        amqp_fail(channel->amqp, "amqp:internal-error", "%s", error->text);
+        return;
+    }
+    send_or_keep(channel, chunk, last ? buf_str(&outgoing->tail) : STR(""), last);
+    if (last)
+        download_close(&outgoing->download);
+    amqp_resume_sending(channel);
+}
+
+static void send_large(struct amqp_channel *channel, struct message *message, struct str head,
+                       struct str tail)
+{
+    struct amqp_outgoing *outgoing = &channel->outgoing;
+
+    outgoing->download =
+        download_open(connection_broker(channel->amqp->connection), message, on_chunk, channel);
+    buf_put_str(&outgoing->tail, tail);
+    send_or_keep(channel, head, STR(""), false);
+    continue_outgoing(channel);
+}
+
+static bool ready(void *context)
+{
+    struct amqp_link *link = context;
+
+    if (link->credit == 0 || link->channel->amqp->phase != PHASE_OPEN)
+        return false;
+    if (!channel_can_send(link->channel))
+        stall(link);
+    return channel_can_send(link->channel);
+}
+
+static void deliver(void *context, struct delivery *delivery)
+{
+    struct amqp_link *link = context;
+    struct amqp_channel *channel = link->channel;
+    struct buf *head = &channel->amqp->scratch;
+    struct amqp_occasion occasion = {
+        delivery->count, connection_runtime(channel->amqp->connection)->wall_ms, {0}};
+
+    if (delivery->first_of_group)
+        occasion.mark = queue_policy(consumer_queue(link->consumer))->group_first_key;
+    link->credit--;
+    link->delivery_count++;
+    channel->outgoing.link = link;
+    channel->outgoing.id = channel->next_delivery_id++;
+    delivery->tag = (uint64_t)channel->rollbacks << 32 | channel->outgoing.id;
+    if (link->tracked)
+        idmap_put(&channel->unsettled, channel->outgoing.id, delivery);
+
+    head->len = 0;
+    struct str rest = amqp_encode(head, delivery->message, &occasion);
+
+    if (delivery->message->large_bytes > 0)
+        send_large(channel, delivery->message, buf_str(head), rest);
+    else if (send_or_keep(channel, buf_str(head), rest, true))
+        channel->outgoing.link = NULL;
+    if (head->capacity > SCRATCH_KEPT_BYTES)
+        buf_free(head);
+}
+
+static void drained(void *context)
+{
+    struct amqp_link *link = context;
+    struct amqp_channel *channel = link->channel;
+
+    if (!link->draining || channel->amqp->phase != PHASE_OPEN)
+        return;
+    /* The peer takes the answer to mean that the queue is empty, so it must not come of our own pauses. */
+    bool held_up = !channel_can_send(channel) || output_is_congested(channel->amqp->connection);
+
+    if (link->credit > 0 && held_up) {
+        stall(link);
+        return;
+    }
+    link->delivery_count += link->credit;
+    link->credit = 0;
+    amqp_send_flow(channel, link);
+    link->draining = false;
+}
+
+static void cancelled(void *context, const struct error *why)
+{
+    struct amqp_link *link = context;
+    struct amqp_fault fault = amqp_fault_of(why);
+
+    if (why->code == ERROR_NO_QUEUE || why->code == ERROR_NO_ADDRESS)
+        fault.condition = "amqp:resource-deleted";
+    if (link->channel->amqp->phase == PHASE_OPEN)
+        amqp_link_fail(link, &fault);
+}
+
+const struct consumer_ops amqp_consumer_ops = {
+    .ready = ready, .deliver = deliver, .drained = drained, .cancelled = cancelled};
+
+void amqp_take_credit(struct amqp_link *link, uint32_t delivery_count, uint32_t credit, bool drain)
+{
+    uint32_t in_flight = link->delivery_count - delivery_count;
+    uint32_t left = credit > in_flight ? credit - in_flight : 0;
+
+    if (left > link->credit)
+        link->stopped = false;
+    else if (drain && credit > 0)
+        link->stopped = true;
+    link->credit = left;
+    link->draining = drain;
+    if (left > 0)
+        consumer_wake(link->consumer);
+    if (drain)
+        consumer_drain(link->consumer);
+}
