@@ -87,8 +87,9 @@ void table_print(struct table **table);
 /* For commands that connect. Each prints its own failure, and then gives NULL. */
 struct rp_connection;
 
-/* Close it with rp_close. */
 struct rp_connection *cli_connect(const struct cli_args *args);
+struct rp_connection *cli_connect_as(const struct cli_args *args, const char *client_id);
+void cli_disconnect(struct rp_connection *connection);
 /* Runs a management operation, shows its progress, and gives a new reference to its result. Takes over
  * `arguments`, an object or NULL. */
 json_t *cli_request(struct rp_connection *connection, const char *operation, json_t *arguments);
