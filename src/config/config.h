@@ -63,7 +63,9 @@ struct queue_config {
     bool durable;
     struct str filter;
     struct str user;
-    struct props attributes; /* as written, by their XML names: broker/queue.h */
+    /* As text, by their XML names: broker/queue.h. As in Artemis, a declared queue never inherits ring-size
+     * or purge-on-no-consumers, so those two are always there. */
+    struct props attributes;
 };
 
 struct address_config {
@@ -145,6 +147,8 @@ struct config {
     bool security_enabled;
     bool populate_validated_user;
     bool reject_empty_validated_user;
+    bool management_message_rbac;
+    struct str management_rbac_prefix;
     const struct resource_limit *resource_limits;
     size_t resource_limit_count;
 
@@ -186,10 +190,14 @@ struct config *config_load(const char *path, const struct config_options *option
 struct config *config_parse(struct str xml, const char *path, const struct config_options *options);
 /* Whether any file that it was read from has changed since. */
 bool config_changed(const struct config *config);
+/* Changes whenever one of those files does, so that a bad edit need be reported only once. */
+uint64_t config_stamp(const struct config *config);
 struct config *config_ref(struct config *config);
 void config_unref(struct config **config);
 
 void config_resolve(const struct config *config, struct str address, struct settings *settings_r);
+/* The same from the matches that name this very address, as if there were no wildcard ones. */
+void config_resolve_exact(const struct config *config, struct str address, struct settings *settings_r);
 /* The one security-setting that governs the address, or the queue on it if that is not empty. May be NULL. */
 const struct security_setting *config_security(const struct config *config, struct str address,
                                                struct str queue);
