@@ -9,6 +9,7 @@
     /* AMQP 1.0 */ \
     ROW(amqp_protocol) \
     /* STOMP */ \
+    ROW(stomp_protocol) \
     /* OpenWire */ \
     /* end of the rows */
 /* clang-format on */
