@@ -5,6 +5,9 @@
 #include "base/runtime.h"
 #include "config/config.h"
 
+#define CREDENTIAL_BYTES_MAX 4096
+#define LOGINS_PENDING_MAX 16384
+
 struct security;
 struct identity; /* a user and its roles; counted by reference */
 struct login;    /* a check that is under way */
@@ -17,6 +20,8 @@ struct credentials {
     const char *peer_host;          /* failed logins are slowed down by host */
 };
 
+/* Whether security_open would succeed. A missing file gives ERROR_NOT_FOUND. */
+bool security_check(const struct config *config, struct error *error);
 /* Reads login.config and its files, unless security is off. */
 struct security *security_open(struct runtime *runtime, struct config *config, struct error *error);
 /* On failure the former settings stay. */

@@ -1,0 +1,137 @@
+#include "security/password.h"
+
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+#include <openssl/hmac.h>
+#include <openssl/rand.h>
+
+#define ITERATIONS_MAX 10000000
+#define FIELD_BYTES_MAX 256
+
+/* What Artemis writes. */
+#define NEW_ITERATIONS 1024
+#define NEW_SALT_BYTES 32
+#define NEW_HASH_BYTES 64
+
+struct field {
+    uint8_t bytes[FIELD_BYTES_MAX];
+    size_t length;
+};
+
+struct hash {
+    int64_t iterations;
+    struct field salt;
+    struct field digest;
+};
+
+static bool parse_field(struct str hex, struct field *field_r)
+{
+    field_r->length = hex.len / 2;
+    if (hex.len == 0 || hex.len % 2 != 0 || field_r->length > FIELD_BYTES_MAX)
+        return false;
+    for (size_t i = 0; i < field_r->length; i++) {
+        int high = OPENSSL_hexchar2int((unsigned char)hex.ptr[2 * i]);
+        int low = OPENSSL_hexchar2int((unsigned char)hex.ptr[2 * i + 1]);
+
+        if (high < 0 || low < 0)
+            return false;
+        field_r->bytes[i] = (uint8_t)(high << 4 | low);
+    }
+    return true;
+}
+
+bool password_is_hash(struct str secret)
+{
+    secret = str_trim(secret);
+    return str_starts(secret, STR("ENC(")) && secret.ptr[secret.len - 1] == ')';
+}
+
+static bool parse_hash(struct str secret, struct hash *hash_r)
+{
+    struct str rest = str_skip(str_trim(secret), strlen("ENC("));
+    struct str iterations;
+    struct str salt;
+
+    if (!password_is_hash(secret))
+        return false;
+    rest.len--;
+    return str_cut(rest, STR(":"), &iterations, &rest) && str_cut(rest, STR(":"), &salt, &rest) &&
+           str_to_int(iterations, &hash_r->iterations) && hash_r->iterations > 0 &&
+           hash_r->iterations <= ITERATIONS_MAX && parse_field(salt, &hash_r->salt) &&
+           parse_field(rest, &hash_r->digest);
+}
+
+bool password_hash_valid(struct str secret)
+{
+    struct hash hash;
+
+    return parse_hash(secret, &hash);
+}
+
+static void derive(const struct hash *hash, struct str password, uint8_t *digest_r)
+{
+    int derived = PKCS5_PBKDF2_HMAC_SHA1(password.len > 0 ? password.ptr : "", (int)password.len,
+                                         hash->salt.bytes, (int)hash->salt.length, (int)hash->iterations,
+                                         (int)hash->digest.length, digest_r);
+
+    ASSERT(derived == 1);
+}
+
+bool password_matches(struct str secret, struct str password)
+{
+    struct hash hash;
+    uint8_t digest[FIELD_BYTES_MAX];
+
+    if (!password_is_hash(secret)) {
+        /* Digests have one length, so the comparison does not show the password's. */
+        const struct fingerprint key = {{0}};
+        struct fingerprint stored = fingerprint_of(&key, secret);
+        struct fingerprint given = fingerprint_of(&key, password);
+
+        return fingerprint_equal(&stored, &given);
+    }
+    if (!parse_hash(secret, &hash))
+        return false;
+    derive(&hash, password, digest);
+    return CRYPTO_memcmp(digest, hash.digest.bytes, hash.digest.length) == 0;
+}
+
+static void put_field(struct buf *buf, const struct field *field)
+{
+    buf_put_u8(buf, ':');
+    for (size_t i = 0; i < field->length; i++)
+        buf_printf(buf, "%02X", field->bytes[i]);
+}
+
+void password_put_hash(struct buf *buf, struct str password)
+{
+    struct hash hash = {
+        .iterations = NEW_ITERATIONS, .salt.length = NEW_SALT_BYTES, .digest.length = NEW_HASH_BYTES};
+
+    ASSERT(RAND_bytes(hash.salt.bytes, NEW_SALT_BYTES) == 1);
+    derive(&hash, password, hash.digest.bytes);
+    buf_printf(buf, "ENC(%d", NEW_ITERATIONS);
+    put_field(buf, &hash.salt);
+    put_field(buf, &hash.digest);
+    buf_put_u8(buf, ')');
+}
+
+void fingerprint_make_key(struct fingerprint *key_r)
+{
+    ASSERT(RAND_bytes(key_r->bytes, sizeof(key_r->bytes)) == 1);
+}
+
+struct fingerprint fingerprint_of(const struct fingerprint *key, struct str text)
+{
+    struct fingerprint fingerprint;
+    const unsigned char *bytes = (const unsigned char *)(text.len > 0 ? text.ptr : "");
+
+    ASSERT(HMAC(EVP_sha256(), key->bytes, sizeof(key->bytes), bytes, text.len, fingerprint.bytes, NULL) !=
+           NULL);
+    return fingerprint;
+}
+
+bool fingerprint_equal(const struct fingerprint *a, const struct fingerprint *b)
+{
+    return CRYPTO_memcmp(a->bytes, b->bytes, sizeof(a->bytes)) == 0;
+}
