@@ -114,6 +114,24 @@ bool checkpoint_write(struct checkpoint *checkpoint, const struct folder *folder
     return false;
 }
 
+bool checkpoint_write_with_new_tail(struct checkpoint *checkpoint, const struct folder *folder,
+                                    struct error *error)
+{
+    const struct checkpoint_head *head = &checkpoint->head;
+    struct shelf *shelf = shelf_new(head->tail.segment, false, head->next_blob, BLOCK_BYTES);
+    struct file file;
+
+    shelves_append(&checkpoint->shelves, shelf);
+    bool ok = file_open(&file, folder, shelf_name(shelf).text, DISK_CREATE, error) &&
+              file_allocate(&file, BLOCK_BYTES, error) && file_sync(&file, error) &&
+              folder_sync(folder, error) && checkpoint_write(checkpoint, folder, error);
+
+    file_close(&file);
+    checkpoint->shelves.count--;
+    shelf_free(shelf);
+    return ok;
+}
+
 static bool reader_damaged(const struct checkpoint_reader *reader, const char *what, struct error *error)
 {
     return folder_damaged(reader->file.folder, NAME_CHECKPOINT, reader->frame_offset, what, error);

@@ -24,6 +24,9 @@ struct checkpoint {
 void checkpoint_add_event(struct checkpoint *checkpoint, struct str event);
 /* Replaces the folder's checkpoint durably, or leaves the old one. It consumes the events. */
 bool checkpoint_write(struct checkpoint *checkpoint, const struct folder *folder, struct error *error);
+/* The same, having first made the segment that `head.tail` names: one block, for the link to a real one. */
+bool checkpoint_write_with_new_tail(struct checkpoint *checkpoint, const struct folder *folder,
+                                    struct error *error);
 void checkpoint_free(struct checkpoint *checkpoint);
 
 /* Reads a checkpoint frame by frame. */

@@ -22,7 +22,7 @@ struct folder {
 };
 
 struct file_name {
-    char text[40];
+    char text[64];
 };
 
 struct file {

@@ -45,7 +45,9 @@ void batch_header_write(const struct batch_header *header, uint64_t salt, struct
     next = store_u64(next, header->sequence);
     next = store_u64(next, header->durable);
     next = store_u64(next, header->first_blob);
-    next = store_u64(next, header->checksum);
+    next = store_u64(next, header->record_checksum);
+    next = store_u64(next, header->event_checksum);
+    next = store_u64(next, salt);
     store_u64(next, header_checksum(bytes_r, salt, at));
 }
 
@@ -61,8 +63,17 @@ bool batch_header_read(const char *bytes, uint64_t salt, struct position at, str
     header_r->sequence = read_u64(&reader);
     header_r->durable = read_u64(&reader);
     header_r->first_blob = read_u64(&reader);
-    header_r->checksum = read_u64(&reader);
+    header_r->record_checksum = read_u64(&reader);
+    header_r->event_checksum = read_u64(&reader);
+    read_u64(&reader);
     return read_u64(&reader) == header_checksum(bytes, salt, at);
+}
+
+uint64_t batch_header_salt(const char *bytes)
+{
+    struct reader reader = reader_make(str_make(bytes + BATCH_HEADER_BYTES - 16, sizeof(uint64_t)));
+
+    return read_u64(&reader);
 }
 
 uint64_t batch_size(const struct batch_header *header)
@@ -76,7 +87,7 @@ static uint64_t blob_hash(struct str blob, uint64_t id)
     return random_mix(XXH3_64bits(blob.ptr, blob.len) + id);
 }
 
-uint64_t batch_seal(const struct batch_header *header, char *body)
+void batch_seal(struct batch_header *header, char *body)
 {
     uint64_t sum = 0;
     uint64_t id = header->first_blob;
@@ -89,10 +100,11 @@ uint64_t batch_seal(const struct batch_header *header, char *body)
         sum += hash;
         at += RECORD_HEADER_BYTES + size;
     }
-    return sum + XXH3_64bits(body + header->record_bytes, header->event_bytes);
+    header->record_checksum = sum;
+    header->event_checksum = XXH3_64bits(body + header->record_bytes, header->event_bytes);
 }
 
-bool batch_intact(const struct batch_header *header, const char *body)
+bool batch_records_intact(const struct batch_header *header, const char *body)
 {
     struct reader records = reader_make(str_make(body, header->record_bytes));
     uint64_t sum = 0;
@@ -106,7 +118,12 @@ bool batch_intact(const struct batch_header *header, const char *body)
             return false;
         sum += hash;
     }
-    return header->checksum == sum + XXH3_64bits(body + header->record_bytes, header->event_bytes);
+    return header->record_checksum == sum;
+}
+
+bool batch_events_intact(const struct batch_header *header, const char *body)
+{
+    return header->event_checksum == XXH3_64bits(body + header->record_bytes, header->event_bytes);
 }
 
 uint32_t record_blob_size(const char *record)

@@ -8,7 +8,7 @@
 #define FORMAT_VERSION 1
 /* Every batch starts on a fresh block, so that a torn write cannot spoil an earlier one. */
 #define BLOCK_BYTES ((size_t)4096)
-#define BATCH_HEADER_BYTES ((size_t)56)
+#define BATCH_HEADER_BYTES ((size_t)72)
 /* Offsets within a file take 32 bits. */
 #define BATCH_MAX_BYTES (3072 * MIB)
 #define RECORD_HEADER_BYTES ((size_t)8)
@@ -33,7 +33,8 @@ struct batch_header {
     uint32_t event_bytes;
     /* If not 0, this is no batch but a link: `sequence` begins the next segment, which has this size. */
     uint32_t next_segment_bytes;
-    uint64_t checksum; /* of the records and the events */
+    uint64_t record_checksum;
+    uint64_t event_checksum;
 };
 
 /* The header's own checksum covers its place, so what an earlier use of the file left behind is invalid. */
@@ -41,9 +42,12 @@ void batch_header_write(const struct batch_header *header, uint64_t salt, struct
 bool batch_header_read(const char *bytes, uint64_t salt, struct position at, struct batch_header *header_r);
 /* With the header and the padding. */
 uint64_t batch_size(const struct batch_header *header);
-/* Fills in the checksum of each record of a body, and returns that of the whole. */
-uint64_t batch_seal(const struct batch_header *header, char *body);
-bool batch_intact(const struct batch_header *header, const char *body);
+/* The salt that a header claims, for when the checkpoint's is lost. */
+uint64_t batch_header_salt(const char *bytes);
+/* Fills in the checksums of a body: one in each record, and two in the header. */
+void batch_seal(struct batch_header *header, char *body);
+bool batch_records_intact(const struct batch_header *header, const char *body);
+bool batch_events_intact(const struct batch_header *header, const char *body);
 
 /* The size of the blob, from its record's header. */
 uint32_t record_blob_size(const char *record);

@@ -99,6 +99,7 @@ struct store {
     void *context;
     struct folder folder;
     bool no_sync;
+    bool salvage;
     uint32_t segment_bytes;
     uint64_t least_growth;
 

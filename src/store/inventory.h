@@ -8,7 +8,9 @@ struct inventory_item {
     uint64_t number;
     bool packed;
     uint64_t bytes;
-    bool needed; /* for the caller to set */
+    /* For the caller to set. */
+    bool needed;
+    bool damaged;
 };
 
 struct inventory {

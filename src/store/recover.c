@@ -25,16 +25,9 @@ static bool create_store(struct store *store, const struct inventory *inventory,
 
     if (inventory->count > (inventory_find(inventory, FIRST_SEGMENT, false) != NULL))
         return folder_damaged(folder, NAME_CHECKPOINT, 0, "the file is missing", error);
-    struct shelf shelf = {.number = FIRST_SEGMENT, .first_id = 1, .file_bytes = BLOCK_BYTES};
     struct checkpoint checkpoint = {.head = {random_next(&store->runtime->random), {FIRST_SEGMENT, 0}, 1, 1}};
-    struct file file;
+    bool ok = checkpoint_write_with_new_tail(&checkpoint, folder, error);
 
-    shelves_append(&checkpoint.shelves, &shelf);
-    bool ok = file_open(&file, folder, shelf_name(&shelf).text, DISK_CREATE, error) &&
-              file_allocate(&file, BLOCK_BYTES, error) && file_sync(&file, error) &&
-              folder_sync(folder, error) && checkpoint_write(&checkpoint, folder, error);
-
-    file_close(&file);
     checkpoint_free(&checkpoint);
     return ok;
 }
@@ -48,9 +41,13 @@ static bool replay_events(struct recovery *recovery, struct str events, const ch
 
         if (reader.failed)
             return folder_damaged(recovery->folder, name, offset, "an event is cut short", recovery->error);
-        if (!store->listener.replay(store->context, event, recovery->error))
-            return error_wrap(recovery->error, "%s/%s at offset %" PRIu64, recovery->folder->path, name,
-                              offset);
+        if (!store->listener.replay(store->context, event, recovery->error)) {
+            error_wrap(recovery->error, "%s/%s at offset %" PRIu64, recovery->folder->path, name, offset);
+            if (!store->salvage)
+                return false;
+            log_warning("skipped an event: %s", recovery->error->text);
+            recovery->error->code = ERROR_NONE;
+        }
         store->upkeep.growth += EVENT_REPLAY_COST;
     }
     return true;

@@ -45,7 +45,8 @@ bool segment_body(struct segment *segment, uint32_t offset, const struct batch_h
     error->code = ERROR_NONE;
     return load(segment, offset + BATCH_HEADER_BYTES, (size_t)header->record_bytes + header->event_bytes,
                 error) &&
-           batch_intact(header, segment->bytes.data);
+           batch_records_intact(header, segment->bytes.data) &&
+           batch_events_intact(header, segment->bytes.data);
 }
 
 bool segment_scan(struct segment *segment, uint32_t *offset, struct batch_header *header_r,

@@ -30,6 +30,7 @@ struct store *store_open(struct runtime *runtime, const struct store_options *op
     store->listener = *listener;
     store->context = context;
     store->no_sync = options->no_sync;
+    store->salvage = options->salvage;
     store->journal.writer = (struct writer){.folder = &store->folder, .file.handle = -1};
     list_init(&store->reads);
     list_init(&store->upkeep.retired);

@@ -111,7 +111,7 @@ bool writer_append(struct writer *writer, struct append *append)
         !start_segment(writer, append))
         return false;
     header->durable = writer->durable;
-    header->checksum = batch_seal(header, append->bytes + BATCH_HEADER_BYTES);
+    batch_seal(header, append->bytes + BATCH_HEADER_BYTES);
     batch_header_write(header, writer->folder->salt, writer->end, append->bytes);
     if (!file_write(&writer->file, str_make(append->bytes, size), writer->end.offset, &append->error) ||
         !zero_ahead(writer, writer->end.offset + size, append))

@@ -299,3 +299,25 @@ struct store_stats rig_stats(const struct rig *rig)
     store_stats(rig->store, &stats);
     return stats;
 }
+
+struct rig *rig_small_journal(void)
+{
+    struct rig *rig = rig_new(1, 16 * KIB);
+
+    assert_true(rig_open(rig));
+    for (int i = 0; i < 4; i++) {
+        rig_add(rig, 40);
+        rig_commit(rig);
+    }
+    fake_runtime_advance(&rig->fake, 10000);
+    assert_true(rig_stats(rig).compacted_bytes > 0);
+    for (int i = 0; i < 2; i++) {
+        rig_add(rig, 40);
+        rig_remove(rig, (size_t)i + 1);
+        rig_commit(rig);
+    }
+    fake_runtime_advance(&rig->fake, 210);
+    rig_kill(rig);
+    fake_disk_remove_file(rig->disk, "reserve");
+    return rig;
+}

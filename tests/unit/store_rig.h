@@ -61,4 +61,7 @@ bool rig_read_all(struct rig *rig);
 void rig_churn(struct rig *rig, unsigned turns);
 struct store_stats rig_stats(const struct rig *rig);
 
+/* Closed, with a pack, a checkpoint with events, and a tail that spans two segments and ends with a mark. */
+struct rig *rig_small_journal(void);
+
 #endif

@@ -145,29 +145,6 @@ static void test_without_syncs_a_power_cut_loses_only_the_end(void **state)
     }
 }
 
-/* A pack, a checkpoint with events, and a tail that spans two segments and ends with a mark. */
-static struct rig *small_journal(void)
-{
-    struct rig *rig = rig_new(1, SEGMENT);
-
-    assert_true(rig_open(rig));
-    for (int i = 0; i < 4; i++) {
-        rig_add(rig, 40);
-        rig_commit(rig);
-    }
-    fake_runtime_advance(&rig->fake, 10000);
-    assert_true(rig_stats(rig).compacted_bytes > 0);
-    for (int i = 0; i < 2; i++) {
-        rig_add(rig, 40);
-        rig_remove(rig, (size_t)i + 1);
-        rig_commit(rig);
-    }
-    fake_runtime_advance(&rig->fake, 210);
-    rig_kill(rig);
-    fake_disk_remove_file(rig->disk, "reserve");
-    return rig;
-}
-
 /* Either everything confirmed comes back, or the damage is reported with its file and offset. */
 static bool survives(const struct rig *original, const char *name, const struct str *content)
 {
@@ -191,7 +168,7 @@ static bool survives(const struct rig *original, const char *name, const struct 
 static void test_a_flip_or_a_cut_at_every_byte(void **state)
 {
     (void)state;
-    struct rig *rig = small_journal();
+    struct rig *rig = rig_small_journal();
     struct buf content = {0};
 
     assert_int_equal(fake_disk_file_count(rig->disk), 4);
