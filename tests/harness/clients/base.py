@@ -34,6 +34,7 @@ class Quirk(enum.Flag):
     NONE = 0
     OWN_WAITS = enum.auto()  # it retries from its own buffer: the broker bounds attempts, but sets no waits
     RELATIVE_EXPIRY = enum.auto()  # expiry travels as a time to live, so that it arrives only roughly
+    HIDES_ANNOTATIONS = enum.auto()  # it does not show where a dead letter came from, or why
 
 
 class Byte(int):

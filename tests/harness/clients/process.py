@@ -14,7 +14,20 @@ from concurrent.futures import Future
 
 from .. import java, node
 from ..support import PATIENCE
-from .base import Adapter, Byte, ClientError, Connection, Consumer, Delivery, Float, Int, Message, Short
+from .base import (
+    Adapter,
+    Byte,
+    Can,
+    ClientError,
+    Connection,
+    Consumer,
+    Delivery,
+    Float,
+    Int,
+    Message,
+    Quirk,
+    Short,
+)
 
 _TYPES = {
     "boolean": bool,
@@ -133,6 +146,8 @@ class ProcessAdapter(Adapter):
 
 
 class JmsAdapter(ProcessAdapter):
+    can = Can.DELIVERY_COUNT | Can.TYPED_PROPERTIES | Can.NUMBER_WIDTHS | Can.TEXT_BODY
+    quirks = Quirk.RELATIVE_EXPIRY
     project = None  # the folder in tests/java; its pom has <harness.uses>jms</harness.uses>
     provider = None  # the name of its class that implements JmsProvider
 
