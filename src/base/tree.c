@@ -76,3 +76,14 @@ struct tree_node *tree_find(const struct tree *tree, uint64_t key)
 
     return node != NULL && node->key == key ? node : NULL;
 }
+
+void tree_walk(const struct tree *tree, void (*visit)(struct tree_node *node, void *context), void *context)
+{
+    for (struct tree_node *node = tree->root; node != NULL;) {
+        struct tree_node *right = node->right;
+
+        tree_walk(&(struct tree){node->left}, visit, context);
+        visit(node, context);
+        node = right;
+    }
+}

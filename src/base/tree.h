@@ -19,5 +19,7 @@ void tree_remove(struct tree *tree, struct tree_node *node);
 /* The node with the least key at or above `key`, or NULL. */
 struct tree_node *tree_ceiling(const struct tree *tree, uint64_t key);
 struct tree_node *tree_find(const struct tree *tree, uint64_t key);
+/* Visits every node in order. The visitor may free its node if the tree is not used again. */
+void tree_walk(const struct tree *tree, void (*visit)(struct tree_node *node, void *context), void *context);
 
 #endif

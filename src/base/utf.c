@@ -50,12 +50,24 @@ void utf8_put(struct buf *buf, uint32_t code_point)
         buf_put_u8(buf, (uint8_t)(0x80 | (code_point >> (6 * tail) & 0x3F)));
 }
 
+size_t utf8_ascii_length(struct str text)
+{
+    size_t length = 0;
+
+    for (uint64_t words[4]; text.len - length >= sizeof(words); length += sizeof(words)) {
+        memcpy(words, text.ptr + length, sizeof(words));
+        if ((words[0] | words[1] | words[2] | words[3]) & 0x8080808080808080U)
+            break;
+    }
+    while (length < text.len && (uint8_t)text.ptr[length] < 0x80)
+        length++;
+    return length;
+}
+
 bool utf8_valid(struct str text)
 {
-    while (text.len > 0) {
-        if ((uint8_t)text.ptr[0] < 0x80)
-            text = str_make(text.ptr + 1, text.len - 1);
-        else if (!is_character(take(&text)))
+    while ((text = str_skip(text, utf8_ascii_length(text))).len > 0) {
+        if (!is_character(take(&text)))
             return false;
     }
     return true;
@@ -73,9 +85,9 @@ void utf8_put_printable(struct buf *buf, struct str text)
 
 size_t utf8_count_units(struct str text)
 {
-    size_t units = 0;
+    size_t units = utf8_ascii_length(text);
 
-    for (size_t i = 0; i < text.len; i++) {
+    for (size_t i = units; i < text.len; i++) {
         uint8_t byte = (uint8_t)text.ptr[i];
 
         units += (size_t)((byte & 0xC0) != 0x80) + (byte >= 0xF0);

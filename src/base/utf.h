@@ -10,6 +10,8 @@
  * strings may hold, pass. */
 uint32_t utf8_take(struct str *text);
 void utf8_put(struct buf *buf, uint32_t code_point);
+/* How many bytes at its start are ASCII. */
+size_t utf8_ascii_length(struct str text);
 /* Strict: surrogates are invalid. */
 bool utf8_valid(struct str text);
 /* Appends the text with control characters as spaces and invalid bytes replaced, so that it stays one line

@@ -16,6 +16,7 @@ struct broker_options {
     /* The disk, the directory and the sizes. The broker fills in the rest from the configuration. */
     struct store_options store;
     size_t cache_bytes; /* how much of the queues to keep in memory; 0 for the default */
+    bool salvage;       /* drop and log what refers to lost data, where a start would be refused */
 };
 
 struct broker *broker_open(struct runtime *runtime, const struct broker_options *options,

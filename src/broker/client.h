@@ -37,7 +37,7 @@ struct client *client_open(struct broker *broker, const struct client_info *info
 void client_close(struct client **client);
 /* While its output is backed up, a client is given no deliveries. */
 void client_set_congested(struct client *client, bool congested);
-/* Fails with ERROR_IN_USE if `unique` and another client has that id. */
+/* Fails with ERROR_IN_USE if `unique` and another client has that id. An empty one gives the id up. */
 bool client_set_id(struct client *client, struct str id, bool unique, struct error *error);
 /* Its client id, or else a generated name. Messages carry it as their sender. */
 struct str client_name(const struct client *client);

@@ -89,6 +89,8 @@ struct consumer_stats {
     uint64_t acknowledged;
 };
 
+/* By an operator's order. Its `cancelled` callback follows. */
+void consumer_evict(struct consumer *consumer, const char *reason);
 /* The queue's consumer after `previous`, or its first for NULL. */
 struct consumer *consumer_next(const struct queue *queue, const struct consumer *previous);
 void consumer_stats(const struct consumer *consumer, struct consumer_stats *stats_r);

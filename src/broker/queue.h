@@ -104,7 +104,8 @@ struct queue_stats {
     uint64_t replayed_dead; /* replayed into this queue, and dead-lettered again */
 };
 
-/* Dead letters of one origin, cause and shortened reason. The last group takes all that fit no other. */
+/* Dead letters of one origin, cause and shortened reason. Those that fit no other of 1,000 share one
+ * with an empty origin and the reason "other". */
 struct tally {
     struct str origin; /* the queue */
     struct str reason;

@@ -11,7 +11,8 @@ struct send {
     struct headers headers; /* the address may be address::queue, and must have lost its prefix */
     enum format format;
     struct str encoded;
-    struct upload *upload;           /* a large body, used up whatever the result; or NULL */
+    uint32_t framing_bytes; /* of `encoded`, where limits count only the body, as RabbitMQ's do; else 0 */
+    struct upload *upload;  /* a large body, used up whatever the result; or NULL */
     struct transaction *transaction; /* or NULL */
     int64_t deliver_at_ms;           /* wall time; 0 for now */
     struct str duplicate_id;
@@ -40,7 +41,8 @@ enum room {
     ROOM_NONE, /* sends will be refused; client_ops.room follows here too */
 };
 
-/* For protocols that give producers credit. An empty address asks about the broker as a whole. */
+/* For protocols that give producers credit. An empty address asks about the disk, and about how far the
+ * journal is behind. */
 enum room session_room(struct session *session, struct str address);
 
 #endif

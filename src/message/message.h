@@ -49,8 +49,8 @@ struct headers {
     struct str address;  /* or the routing key, when it came through an exchange */
     struct str exchange; /* empty for addresses and for the default exchange */
     struct str group;
-    struct str
-        sender; /* set by the broker: the client id or connection name, which filters see as __AMQ_CID */
+    struct str sender;  /* set by the broker if empty: the client id or connection name, which filters see as
+                           __AMQ_CID */
     int64_t expires_ms; /* wall time; 0 for never */
     int64_t arrived_ms; /* set by the broker */
     enum routing routing;
@@ -83,14 +83,16 @@ struct message {
     struct overlay overlay;
     bool readdressed; /* the broker has moved it, so that the address in `encoded` is out of date */
     struct str encoded;
-    uint64_t large_bytes; /* above 0: the body is in chunks, and `encoded` has an empty one */
-    uint64_t large_units; /* a large text's length in UTF-16 units */
+    uint32_t framing_bytes; /* the part of `encoded` that limits of size do not count */
+    uint64_t large_bytes;   /* above 0: the body is in chunks, and `encoded` has an empty one */
+    uint64_t large_units;   /* a large text's length in UTF-16 units */
 
     struct message_owner *owner;
     uint64_t blob; /* where the store has the original, or 0 */
     uint64_t note; /* where it has the headers and overlay of a derived message, or 0 */
 
     struct message *original; /* of a derived message; it owns `encoded` and the content */
+    struct str encoded_overlay;
     struct content *content;
     struct arena arena;
     size_t memory;
@@ -115,7 +117,7 @@ static inline struct message *message_ref(struct message *message)
 
 static inline uint64_t message_size(const struct message *message)
 {
-    return message->encoded.len + message->large_bytes;
+    return message->encoded.len - message->framing_bytes + message->large_bytes;
 }
 
 /* Decoded at first use. Bytes that do not decode appear whole as a body of bytes, so that nothing is lost. */

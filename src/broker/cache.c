@@ -1,0 +1,159 @@
+/* Which messages stay in memory, and reading the others back. The limits are multiples of one size: what is
+ * needed soon, or would have to be written first, may use more of it. */
+#include "broker/internal.h"
+
+#define READ_ENTRIES_MAX 512
+#define READ_BYTES (512 * KIB)
+#define READ_BYTES_WHEN_SHORT (32 * KIB)
+
+struct load {
+    struct list link;
+    struct queue *queue;
+    size_t count;
+    struct {
+        uint64_t key;
+        uint64_t note;
+    } entries[READ_ENTRIES_MAX];
+};
+
+size_t cache_idle_allowance(const struct broker *broker, const struct entry *entry)
+{
+    return entry->blob != 0 ? broker->cache_bytes / 2 : broker->cache_bytes * 4;
+}
+
+static size_t allowance(const struct queue *queue, const struct entry *entry)
+{
+    size_t cache_bytes = queue->broker->cache_bytes;
+
+    if (entry->place == PLACE_WAITING || entry->place == PLACE_PENDING || queue->consumer_count == 0)
+        return cache_idle_allowance(queue->broker, entry);
+    if (queue_ready(queue).count == 1)
+        return SIZE_MAX;
+    if (entry->place == PLACE_RETURNED || queue->amounts[PLACE_BACKLOG].bytes < cache_bytes / 8)
+        return cache_bytes * 8;
+    return entry->blob != 0 ? cache_bytes : cache_bytes * 4;
+}
+
+void cache_place(struct queue *queue, struct entry *entry)
+{
+    if (entry->message != NULL && queue->broker->memory > allowance(queue, entry))
+        entry_evict(queue->broker, entry);
+}
+
+void cache_pass(struct queue *queue, struct entry *entry)
+{
+    struct broker *broker = queue->broker;
+
+    if (broker->memory <= (entry->blob != 0 ? broker->cache_bytes : broker->cache_bytes * 4))
+        return;
+    entry_evict(broker, entry);
+    if (entry->place == PLACE_BACKLOG)
+        backlog_pack_behind(&queue->backlog, entry->node.key);
+}
+
+static void load_free(struct load *load)
+{
+    load->queue->loading = false;
+    queue_unref(load->queue);
+    list_remove(&load->link);
+    free(load);
+}
+
+void queue_report_damage(struct queue *queue, const char *text)
+{
+    free(queue->damage);
+    queue->damage = xstrdup(text);
+    log_error("queue %.*s is paused: %s", STR_ARG(queue->spec.name), text);
+}
+
+/* The entries are looked up again, since anything may have happened to them during the read. */
+static void load_attach(struct load *load, const struct str *blobs)
+{
+    struct queue *queue = load->queue;
+
+    for (size_t i = 0; i < load->count; i++) {
+        struct entry *entry = queue_find_entry(queue, load->entries[i].key);
+        struct str blob = *blobs++;
+        struct str note = load->entries[i].note != 0 ? *blobs++ : STR("");
+
+        if (entry == NULL || entry->message != NULL || entry->note != load->entries[i].note)
+            continue;
+        if (!entry_load(queue->broker, entry, blob, note)) {
+            queue_report_damage(queue, "a stored message cannot be decoded");
+            return;
+        }
+        entry->reads_ahead = i == 0 && entry->place == PLACE_BACKLOG;
+    }
+    queue->read_ahead_key = load->entries[load->count - 1].key + 1;
+}
+
+static void load_done(void *context, const struct str *blobs, const struct error *error)
+{
+    struct load *load = context;
+    struct queue *queue = load->queue;
+
+    if (queue->address != NULL && blobs == NULL)
+        queue_report_damage(queue, error->text);
+    else if (queue->address != NULL)
+        load_attach(load, blobs);
+    queue_wake(queue);
+    scans_wake(queue);
+    load_free(load);
+}
+
+static struct entry *entry_after(struct queue *queue, const struct entry *entry)
+{
+    if (entry->place == PLACE_BACKLOG)
+        return backlog_from(&queue->backlog, entry->node.key + 1);
+    return entry_of(tree_ceiling(entry->place == PLACE_RETURNED ? &queue->returned : &queue->waiting,
+                                 entry->node.key + 1));
+}
+
+static void load_start(struct queue *queue, const struct entry *entry)
+{
+    struct broker *broker = queue->broker;
+    size_t limit = broker->memory > broker->cache_bytes * 4 ? READ_BYTES_WHEN_SHORT : READ_BYTES;
+    uint64_t blobs[READ_ENTRIES_MAX * 2];
+    size_t blob_count = 0;
+    size_t bytes = 0;
+    struct load *load = xmalloc(sizeof(*load));
+
+    limit = MIN(limit, broker->cache_bytes / 4 + 1);
+    load->count = 0;
+    for (int seen = 0; entry != NULL && seen < READ_ENTRIES_MAX && bytes < limit; seen++) {
+        if (entry->message == NULL) {
+            load->entries[load->count].key = entry->node.key;
+            load->entries[load->count++].note = entry->note;
+            blobs[blob_count++] = entry->blob;
+            if (entry->note != 0)
+                blobs[blob_count++] = entry->note;
+            bytes += entry->size;
+        }
+        entry = entry_after(queue, entry);
+    }
+    load->queue = queue;
+    queue->refs++;
+    queue->loading = true;
+    list_append(&broker->loads, &load->link);
+    store_read(broker->store, blobs, blob_count, load_done, load);
+}
+
+bool cache_fetch(struct queue *queue, struct entry *entry)
+{
+    const struct entry *wanted = entry;
+
+    if (entry->message != NULL && !entry->reads_ahead)
+        return true;
+    if (entry->message != NULL)
+        wanted = backlog_from(&queue->backlog, queue->read_ahead_key);
+    entry->reads_ahead = false;
+    if (wanted != NULL && wanted->message == NULL && !queue->loading && queue->damage == NULL)
+        load_start(queue, wanted);
+    return entry->message != NULL;
+}
+
+void cache_free_loads(struct broker *broker)
+{
+    for (struct load *load; (load = list_pop(&broker->loads, struct load, link)) != NULL;)
+        load_free(load);
+}

@@ -1,0 +1,235 @@
+#include "message/message.h"
+
+enum {
+    FLAG_DURABLE = 1,
+    FLAG_ENDS_GROUP = 2,
+};
+
+static message_decoder *decoders[FORMAT_COUNT] = {[FORMAT_NEUTRAL] = content_decode};
+
+void message_register_format(enum format format, message_decoder *decode)
+{
+    decoders[format] = decode;
+}
+
+static struct str copy_to(char **at, struct str text)
+{
+    char *start = *at;
+
+    if (text.len > 0)
+        memcpy(start, text.ptr, text.len);
+    *at += text.len;
+    return str_make(start, text.len);
+}
+
+/* One allocation holds the message, its headers' text and `extra`. */
+static struct message *allocate(const struct headers *headers, struct str *extra)
+{
+    size_t memory = sizeof(struct message) + headers->address.len + headers->exchange.len +
+                    headers->group.len + headers->sender.len + extra->len;
+    struct message *message = xmalloc(memory);
+    char *at = (char *)(message + 1);
+
+    *message = (struct message){.refs = 1, .headers = *headers, .memory = memory};
+    message->headers.priority = MIN(headers->priority, PRIORITY_COUNT - 1);
+    message->headers.address = copy_to(&at, headers->address);
+    message->headers.exchange = copy_to(&at, headers->exchange);
+    message->headers.group = copy_to(&at, headers->group);
+    message->headers.sender = copy_to(&at, headers->sender);
+    *extra = copy_to(&at, *extra);
+    return message;
+}
+
+struct message *message_create(const struct headers *headers, enum format format, struct str encoded)
+{
+    struct message *message = allocate(headers, &encoded);
+
+    message->format = format;
+    message->encoded = encoded;
+    return message;
+}
+
+static void overlay_encode(struct buf *buf, const struct overlay *overlay)
+{
+    buf_put_sized(buf, overlay->history);
+    props_encode(buf, overlay->properties);
+    value_encode(buf, &(struct value){.type = VALUE_LIST, .list = overlay->deaths});
+}
+
+/* The overlay is kept encoded, which copies it deeply and is what a note needs. */
+static struct message *derive(struct message *from, const struct headers *headers, struct str overlay)
+{
+    struct message *original = from->original != NULL ? from->original : from;
+    struct message *message = allocate(headers, &overlay);
+    struct reader reader = reader_make(overlay);
+
+    message->original = message_ref(original);
+    message->format = original->format;
+    message->id = original->id;
+    message->encoded = original->encoded;
+    message->framing_bytes = original->framing_bytes;
+    message->large_bytes = original->large_bytes;
+    message->large_units = original->large_units;
+    message->readdressed = !str_eq(headers->address, original->headers.address);
+    message->encoded_overlay = overlay;
+    message->overlay.history = read_sized(&reader);
+    message->overlay.properties = props_decode(&reader, &message->arena);
+
+    struct value deaths = value_decode(&reader, &message->arena);
+
+    if (reader.failed || deaths.type != VALUE_LIST)
+        message_unref(&message);
+    else
+        message->overlay.deaths = deaths.list;
+    return message;
+}
+
+struct message *message_derive(struct message *message, const struct headers *headers,
+                               const struct overlay *overlay)
+{
+    struct buf encoded = {0};
+
+    buf_reserve(&encoded, 1000);
+    overlay_encode(&encoded, overlay);
+
+    struct message *derived = derive(message, headers, buf_str(&encoded));
+
+    ASSERT(derived != NULL);
+    buf_free(&encoded);
+    return derived;
+}
+
+void message_unref(struct message **message)
+{
+    struct message *next = *message;
+
+    *message = NULL;
+    while (next != NULL && --next->refs == 0) {
+        struct message *last = next;
+
+        next = last->original;
+        if (last->owner != NULL)
+            last->owner->release(last->owner, last);
+        arena_free(&last->arena);
+        free(last);
+    }
+}
+
+const struct content *message_content(struct message *message)
+{
+    if (message->original != NULL)
+        message = message->original;
+    if (message->content != NULL)
+        return message->content;
+
+    message_decoder *decode = decoders[message->format];
+
+    message->content = arena_alloc(&message->arena, sizeof(*message->content));
+    if (decode == NULL || !decode(message->encoded, &message->arena, message->content))
+        *message->content = (struct content){.body_kind = BODY_BYTES,
+                                             .body = {.type = VALUE_BYTES, .bytes = message->encoded}};
+    return message->content;
+}
+
+const struct value *message_property(struct message *message, struct str name)
+{
+    const struct value *value = props_get(message->overlay.properties, name);
+
+    return value != NULL ? value : props_get(message_content(message)->properties, name);
+}
+
+struct props message_properties(struct message *message, struct arena *arena)
+{
+    struct props own = message_content(message)->properties;
+    struct props added = message->overlay.properties;
+
+    if (added.count == 0)
+        return own;
+
+    struct property *items = arena_alloc(arena, (own.count + added.count) * sizeof(*items));
+    size_t count = 0;
+
+    for (size_t i = 0; i < own.count; i++) {
+        if (props_get(added, own.items[i].name) == NULL)
+            items[count++] = own.items[i];
+    }
+    memcpy(items + count, added.items, added.count * sizeof(*items));
+    return (struct props){items, count + added.count};
+}
+
+static void headers_encode(struct buf *buf, const struct headers *headers)
+{
+    buf_put_u8(buf, (headers->durable ? FLAG_DURABLE : 0) | (headers->ends_group ? FLAG_ENDS_GROUP : 0));
+    buf_put_u8(buf, headers->priority);
+    buf_put_u8(buf, (uint8_t)headers->routing);
+    buf_put_signed(buf, headers->expires_ms);
+    buf_put_signed(buf, headers->arrived_ms);
+    buf_put_sized(buf, headers->address);
+    buf_put_sized(buf, headers->exchange);
+    buf_put_sized(buf, headers->group);
+    buf_put_sized(buf, headers->sender);
+}
+
+static struct headers headers_decode(struct reader *reader)
+{
+    uint8_t flags = read_u8(reader);
+    struct headers headers = {.durable = flags & FLAG_DURABLE, .ends_group = flags & FLAG_ENDS_GROUP};
+
+    headers.priority = read_u8(reader);
+    headers.routing = read_u8(reader);
+    headers.expires_ms = read_signed(reader);
+    headers.arrived_ms = read_signed(reader);
+    headers.address = read_sized(reader);
+    headers.exchange = read_sized(reader);
+    headers.group = read_sized(reader);
+    headers.sender = read_sized(reader);
+    if (headers.routing > ROUTING_MULTICAST)
+        reader_fail(reader);
+    return headers;
+}
+
+void message_encode_head(struct buf *buf, const struct message *message)
+{
+    buf_put_u8(buf, (uint8_t)message->format);
+    buf_put_varint(buf, message->id);
+    buf_put_varint(buf, message->framing_bytes);
+    buf_put_varint(buf, message->large_bytes);
+    buf_put_varint(buf, message->large_units);
+    headers_encode(buf, &message->headers);
+}
+
+struct message *message_decode(struct str stored)
+{
+    struct reader reader = reader_make(stored);
+    enum format format = read_u8(&reader);
+    uint64_t id = read_varint(&reader);
+    uint64_t framing_bytes = read_varint(&reader);
+    uint64_t large_bytes = read_varint(&reader);
+    uint64_t large_units = read_varint(&reader);
+    struct headers headers = headers_decode(&reader);
+
+    if (reader.failed || format >= FORMAT_COUNT || framing_bytes > reader.left)
+        return NULL;
+
+    struct message *message = message_create(&headers, format, read_rest(&reader));
+
+    message->id = id;
+    message->framing_bytes = (uint32_t)framing_bytes;
+    message->large_bytes = large_bytes;
+    message->large_units = large_units;
+    return message;
+}
+
+void message_encode_note(struct buf *buf, const struct message *message)
+{
+    headers_encode(buf, &message->headers);
+    buf_put_str(buf, message->encoded_overlay);
+}
+
+struct message *message_decode_note(struct message *original, struct str note)
+{
+    struct reader reader = reader_make(note);
+    struct headers headers = headers_decode(&reader);
+
+    return reader.failed ? NULL : derive(original, &headers, read_rest(&reader));
+}
