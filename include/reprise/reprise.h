@@ -183,7 +183,7 @@ struct rp_options {
 
 /* Blocks until it has logged in. On failure it returns NULL and fills `error`, unless that is NULL. */
 struct rp_connection *rp_connect(const struct rp_options *options, struct rp_error *error);
-/* Waits for the answers to publishes, releases what is unsettled, rolls back, and frees the connection with
+/* Has every publish answered, releases what is unsettled, rolls back, and frees the connection with
  * its subscriptions and deliveries. RP_OK means that every outcome is on the broker's disk. Not from a
  * callback. */
 enum rp_code rp_close(struct rp_connection *connection, struct rp_error *error);
@@ -315,6 +315,8 @@ enum rp_code rp_receive(struct rp_subscription *subscription, int timeout_ms,
                         struct rp_delivery **delivery_r);
 /* The same for what has already arrived, without any input or output. */
 enum rp_code rp_take(struct rp_subscription *subscription, struct rp_delivery **delivery_r);
+/* Whether a delivery has begun to arrive, and is not yet whole. */
+bool rp_receiving(const struct rp_subscription *subscription);
 /* The next piece of a streamed body, valid until the next call; RP_AGAIN; or RP_END. A time of 0 only looks
  * at what has arrived. */
 enum rp_code rp_read_body(struct rp_delivery *delivery, int timeout_ms, struct rp_bytes *piece_r);

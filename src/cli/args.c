@@ -48,15 +48,21 @@ struct str command_group(const struct command *command, struct str *rest_r)
 
 const struct command *command_find(char *const *words, size_t count, size_t *used_r)
 {
+    const struct command *found = NULL;
+
+    *used_r = 0;
     for (size_t i = 0; count > 0 && cli_commands[i] != NULL; i++) {
         struct str rest;
         struct str group = command_group(cli_commands[i], &rest);
+        size_t used = rest.len > 0 ? 2 : 1;
 
-        *used_r = rest.len > 0 ? 2 : 1;
-        if (count >= *used_r && str_is(group, words[0]) && (rest.len == 0 || str_is(rest, words[1])))
-            return cli_commands[i];
+        if (used > *used_r && count >= used && str_is(group, words[0]) &&
+            (used == 1 || str_is(rest, words[1]))) {
+            found = cli_commands[i];
+            *used_r = used;
+        }
     }
-    return NULL;
+    return found;
 }
 
 static size_t edit_distance(struct str a, struct str b)

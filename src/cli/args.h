@@ -23,7 +23,7 @@ extern const struct cli_option connection_options[];
 /* The command's options from all its tables in turn, then NULL. */
 const struct cli_option *command_option(const struct command *command, size_t index);
 const struct cli_option *command_find_option(const struct command *command, struct str name);
-/* The command that the words begin with, or NULL. */
+/* The longest command that the words begin with, or NULL. */
 const struct command *command_find(char *const *words, size_t count, size_t *used_r);
 /* The first word of its name, and the second, which may be empty. */
 struct str command_group(const struct command *command, struct str *rest_r);

@@ -9,6 +9,9 @@
     /* instances and users */ \
     /* configuration */ \
     /* messages */ \
+    ROW(producer) \
+    ROW(consumer) \
+    ROW(browser) \
     /* queues and dead letters */ \
     /* stored data */ \
     /* hidden */ \

@@ -41,21 +41,19 @@ void cli_disconnect(struct rp_connection *connection)
     rp_close(connection, NULL);
 }
 
-/* Shows the object's numbers, which is what counts of work are. */
 static void show_progress(void *context, const char *text)
 {
     json_t *progress = json_loads(text, JSON_ALLOW_NUL, NULL);
+    json_int_t total = json_integer_value(json_object_get(progress, "total"));
+    json_int_t dead_again = json_integer_value(json_object_get(progress, "dead_again"));
     struct buf line = {0};
-    const char *name;
-    json_t *value;
 
     (void)context;
-    json_object_foreach(progress, name, value)
-    {
-        if (json_is_integer(value))
-            buf_printf(&line, "%s%s %" JSON_INTEGER_FORMAT, line.len > 0 ? ", " : "", name,
-                       json_integer_value(value));
-    }
+    buf_put_decimal(&line, json_integer_value(json_object_get(progress, "matched")));
+    if (total > 0)
+        buf_printf(&line, " of %" JSON_INTEGER_FORMAT, total);
+    if (dead_again > 0)
+        buf_printf(&line, " (%" JSON_INTEGER_FORMAT " dead again)", dead_again);
     cli_progress("%.*s", STR_ARG(buf_str(&line)));
     buf_free(&line);
     json_decref(progress);

@@ -120,7 +120,7 @@ static int run_complete(const struct cli_args *args)
 
     if (command != NULL)
         complete_argument(command, str_from(args->operands[before - 1]), typed);
-    else if (before < 2)
+    if (before < 2)
         complete_command(before == 1 ? args->operands[0] : NULL, typed);
     return CLI_OK;
 }

@@ -419,6 +419,13 @@ enum rp_code rp_receive(struct rp_subscription *subscription, int timeout_ms, st
     return code;
 }
 
+bool rp_receiving(const struct rp_subscription *subscription)
+{
+    const struct received *arriving = subscription->connection->arriving;
+
+    return arriving != NULL && arriving->subscription == subscription;
+}
+
 enum rp_code rp_read_body(struct rp_delivery *delivery, int timeout_ms, struct rp_bytes *piece_r)
 {
     struct received *received = CONTAINER_OF(delivery, struct received, delivery);

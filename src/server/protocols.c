@@ -4,6 +4,7 @@
 /* clang-format off */
 #define PROTOCOLS(ROW) \
     /* native */ \
+    ROW(native_protocol) \
     /* Core */ \
     /* AMQP 0-9-1, ahead of the protocol that answers every other AMQP header */ \
     /* AMQP 1.0 */ \
