@@ -12,6 +12,7 @@
     ROW(producer) \
     ROW(consumer) \
     ROW(browser) \
+    ROW(perf) \
     /* queues and dead letters */ \
     /* stored data */ \
     /* hidden */ \
