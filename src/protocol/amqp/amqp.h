@@ -81,6 +81,7 @@ struct amqp {
     size_t release_count;
     size_t release_capacity;
 
+    struct amqp_management *management; /* the request that is running, or NULL */
     struct buf scratch;
 };
 
@@ -273,6 +274,11 @@ void amqp_apply_releases(struct amqp *amqp, bool closing);
 /* What a delivery state means. False if it is no outcome. */
 bool amqp_read_outcome(const struct amqp *amqp, const struct amqp_item *state,
                        struct settlement *settlement_r);
+
+/* management.c */
+bool amqp_is_management(const struct amqp *amqp, struct str address);
+bool amqp_manage(struct amqp *amqp, struct str message, struct error *error);
+void amqp_management_free(struct amqp *amqp);
 
 /* coordinator.c */
 void amqp_coordinate(struct amqp_link *link, struct str message);

@@ -2,8 +2,6 @@
  * the broker has changed. Any other is built from its neutral form. */
 #include "protocol/amqp/sections.h"
 
-#include "base/uuid.h"
-
 /* The broker's properties that Artemis delivers as message annotations. */
 static const struct {
     struct str property;
@@ -216,22 +214,6 @@ static void put_annotations(struct buf *buf, const struct message *message, cons
     amqp_end_compound(buf, place, count);
 }
 
-/* A Core client calls its UUID "ID:...", and so must we, for a reply to be matched by it. */
-static void put_message_id(struct buf *buf, const struct value *id, enum format format)
-{
-    char text[UUID_TEXT_SIZE];
-
-    if (format != FORMAT_CORE || id->type != VALUE_UUID) {
-        amqp_put_value(buf, id);
-        return;
-    }
-    struct str uuid = uuid_format(id->bytes.ptr, text);
-
-    amqp_put_size(buf, CODE_STRING8, STR("ID:").len + uuid.len);
-    buf_put_str(buf, STR("ID:"));
-    buf_put_str(buf, uuid);
-}
-
 static void put_unless_empty(struct buf *buf, void (*put)(struct buf *, struct str), struct str text)
 {
     if (text.len > 0)
@@ -245,7 +227,7 @@ static void put_properties(struct buf *buf, const struct message *message, const
     size_t place = amqp_begin_list(buf, AMQP_PROPERTIES);
     int32_t sequence = message->headers.ends_group ? -1 : content->group_sequence;
 
-    put_message_id(buf, &content->message_id, message->format);
+    amqp_put_value(buf, &content->message_id);
     put_unless_empty(buf, amqp_put_binary, content->user_id);
     put_unless_empty(buf, amqp_put_string, message->headers.address);
     put_unless_empty(buf, amqp_put_string, content->type);

@@ -47,7 +47,8 @@ static void limit_overrun(struct amqp_link *link, size_t bytes)
     if (link->overrun_bytes < OVERRUN_MAX)
         return;
     link->overrun_bytes = 0;
-    if (session_room(amqp->session, STR("")) == ROOM_WAIT)
+    if (session_room(amqp->session, STR("")) == ROOM_WAIT &&
+        session_room(amqp->session, link->address) != ROOM_NONE)
         connection_wait_for_room(amqp->connection);
 }
 
@@ -226,6 +227,21 @@ static void submit(struct amqp_link *link, struct send *send)
         amqp_accept(link);
 }
 
+static void manage(struct amqp_link *link, struct str message)
+{
+    const struct amqp_assembly *assembly = link->incoming.assembly;
+    struct error error;
+
+    if (assembly != NULL && assembly->upload != NULL) {
+        error_set(&error, ERROR_LIMIT, "a management request must be below %zu MiB", MESSAGE_LARGE_MIN / MIB);
+        refuse(link, NULL, &error);
+    } else if (amqp_manage(link->channel->amqp, message, &error)) {
+        amqp_accept(link);
+    } else {
+        refuse(link, NULL, &error);
+    }
+}
+
 static void produce(struct amqp_link *link, struct str message)
 {
     struct amqp *amqp = link->channel->amqp;
@@ -251,6 +267,8 @@ static void produce(struct amqp_link *link, struct str message)
         amqp_reject(link, &amqp_unknown_transaction);
     else if (!aim(link, envelope.destination, &send, &error))
         refuse(link, NULL, &error);
+    else if (amqp_is_management(amqp, send.headers.address))
+        manage(link, message);
     else
         submit(link, &send);
 }

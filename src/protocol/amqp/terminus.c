@@ -176,7 +176,8 @@ bool amqp_open_target(struct amqp_link *link, struct amqp_fields *attach, struct
         return false;
     link->stated_routing = link->implied_routing = target.routing;
     if (!target.dynamic && target.address.len > 0) {
-        if (!address_prepare(link_session(link), target.address, &link->implied_routing, error))
+        if (!amqp_is_management(link->channel->amqp, target.address) &&
+            !address_prepare(link_session(link), target.address, &link->implied_routing, error))
             return false;
         link->address = str_dup(target.address);
     }
@@ -218,7 +219,8 @@ static bool source_is_topic(struct broker *broker, const struct terminus *source
 
     if (node != NULL)
         return node_spec(node)->routing == ROUTING_MULTICAST;
-    return address_settings(broker, address)->default_address_routing == ROUTING_MULTICAST;
+    return queue_find(broker, address) == NULL &&
+           address_settings(broker, address)->default_address_routing == ROUTING_MULTICAST;
 }
 
 /* Clients tell the links of one shared subscription apart by what follows a bar. */
