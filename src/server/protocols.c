@@ -6,6 +6,7 @@
     /* native */ \
     ROW(native_protocol) \
     /* Core */ \
+    ROW(core_protocol) \
     /* AMQP 0-9-1, ahead of the protocol that answers every other AMQP header */ \
     /* AMQP 1.0 */ \
     ROW(amqp_protocol) \

@@ -1,9 +1,9 @@
 """The JMS suite in tests/java/jms/suite, for any JMS library and any broker. One JVM runs many cases.
 
-    CASES = jms_suite.cases(*jms_suite.STANDARD)
-    broker = make_module_broker(**jms_suite.BROKER)
-    failures = jms_suite.run(java.classpath("core"), "a.ConnectionFactory", broker.url, CASES)
-    assert failures[case] is None, failures[case]
+CASES = jms_suite.cases(*jms_suite.STANDARD)
+broker = make_module_broker(**jms_suite.BROKER)
+failures = jms_suite.run(java.classpath("core"), "a.ConnectionFactory", broker.url, CASES)
+assert failures[case] is None, failures[case]
 """
 
 import json
@@ -28,7 +28,9 @@ BROKER = {
 def cases(*groups):
     """The cases of these classes, as Class.method. A class may lie in any folder of tests/java."""
     sources = {group: next((TESTS / "java").rglob(f"{group}.java")).read_text() for group in groups}
-    return [f"{group}.{name}" for group in groups for name in re.findall(r"@Case\s+void (\w+)", sources[group])]
+    return [
+        f"{group}.{name}" for group in groups for name in re.findall(r"@Case\s+void (\w+)", sources[group])
+    ]
 
 
 def run(classpath, factory, url, names, jvm=()):

@@ -1,0 +1,222 @@
+"""Core frames that no real client sends."""
+
+import contextlib
+import socket
+import struct
+import zlib
+
+import pytest
+
+from harness import PATIENCE
+
+SESSION = 10
+EXCEPTION, OK, CONFIRMED, DELIVER = 20, 21, 22, 75
+TEXT, BYTES, MAP = 3, 4, 5
+MIB = 1 << 20
+
+
+def sized(data):
+    return struct.pack(">i", len(data)) + data
+
+
+def name(text):
+    return sized(text.encode("utf-16-le"))
+
+
+def head(kind=BYTES, properties=()):
+    fields = bytes(8) + b"\1" + name("work") + struct.pack(">bbbqqb", 0, kind, 1, 0, 0, 4)
+    return fields + struct.pack(">bi", 1, len(properties)) + b"".join(properties)
+
+
+def message(body, **options):
+    return struct.pack(">i", len(body) + 13) + body + head(**options)
+
+
+COMPRESSED = name("_AMQ_LARGE_COMPRESSED") + b"\2\1"
+ANSWER_WANTED = struct.pack(">bqi", 1, -2, 0)
+
+
+class Client:
+    def __init__(self, broker):
+        self.socket = socket.create_connection((broker.host, broker.port), timeout=PATIENCE)
+        self.input = self.socket.makefile("rb")
+        self.socket.sendall(b"ARTEMIS")
+
+    def close(self):
+        self.input.close()
+        self.socket.close()
+
+    def write(self, kind, fields=b"", channel=SESSION):
+        self.socket.sendall(sized(struct.pack(">bq", kind, channel) + fields))
+
+    def read(self):
+        """The next frame's type and fields, or None at the end."""
+        if not (length := self.input.read(4)):
+            return None
+        frame = self.input.read(struct.unpack(">i", length)[0])
+        return struct.unpack(">b", frame[:1])[0], frame[9:]
+
+    def call(self, kind, fields=b"", channel=SESSION):
+        self.write(kind, fields, channel)
+        return self.read()
+
+    def create_session(self, version=136, auto_commit=1, window=-1, packet=-18):
+        fields = struct.pack(
+            ">iqibbibbbibbb", 0, SESSION, version, 0, 0, 102400, 0, auto_commit, auto_commit, window, 0, 0, 0
+        )
+        return self.call(packet, fields, channel=1)
+
+    def consume(self, queue="work"):
+        assert self.call(40, struct.pack(">q", 1) + name(queue) + struct.pack(">bbbi", 0, 0, 1, 0))[0] == -14
+        self.write(70, struct.pack(">qi", 1, -1))
+        self.write(67)
+
+    def send_large(self, body, **options):
+        self.write(72, head(**options))
+        for start in range(0, len(body), MIB):
+            self.write(73, sized(body[start : start + MIB]) + b"\1" + struct.pack(">bqi", 0, -1, 0))
+        return self.call(73, sized(b"") + b"\0" + bytes(8) + ANSWER_WANTED)
+
+
+@pytest.fixture
+def work(make_broker):
+    return make_broker(queues=["work"])
+
+
+@pytest.fixture
+def connect(work):
+    with contextlib.ExitStack() as stack:
+
+        def open_client(session=True, **options):
+            client = stack.enter_context(contextlib.closing(Client(work)))
+            if session:
+                assert client.create_session(**options)[0] == 31
+            return client
+
+        yield open_client
+
+
+def assert_refused(frame, words):
+    assert frame[0] == EXCEPTION
+    assert words in frame[1]
+
+
+BAD_FRAMES = {
+    "unknown type": (99, b""),
+    "short send": (71, b"\0\0"),
+    "body beyond the frame": (71, struct.pack(">i", 1 << 30) + head() + ANSWER_WANTED),
+    "negative body": (71, struct.pack(">i", 5) + head() + ANSWER_WANTED),
+    "unknown tag": (71, message(b"", properties=[name("a") + b"\x63"]) + ANSWER_WANTED),
+    "too many properties": (71, message(b"", properties=[name("") + b"\0"] * 65537) + ANSWER_WANTED),
+    "odd name": (45, sized(b"abc")),
+    "consumer id in use": (40, struct.pack(">q", 1) + name("work") + struct.pack(">bbbi", 0, 0, 1, 0)),
+    "negative credit": (70, struct.pack(">qi", 1, -2)),
+    "endless routing types": (-11, name("a") + struct.pack(">i", 1 << 30)),
+    "short xid": (51, struct.pack(">ii", 1, 100)),
+    "short string": (105, struct.pack(">ih", 100, 3) + b"abc"),
+}
+
+
+def test_a_bad_frame_ends_its_connection_and_returns_its_messages(work, connect):
+    bystander = connect()
+    for what, (kind, fields) in BAD_FRAMES.items():
+        assert bystander.call(71, message(what.encode()) + ANSWER_WANTED)[0] == OK
+        client = connect()
+        client.consume()
+        assert client.read()[0] == DELIVER
+        assert_refused(client.call(kind, fields), f"packet {kind} is".encode())
+        assert client.read() is None, what
+        client.close()
+
+        heir = connect()
+        heir.consume()
+        kind, fields = heir.read()
+        assert (kind, fields[4 : 4 + len(what)]) == (DELIVER, what.encode())
+        assert heir.call(41, struct.pack(">q", 1) + fields[4 + len(what) :][:8] + b"\1")[0] == OK
+        assert heir.call(69)[0] == OK
+    work.wait_for_queue("work", messages=0)
+
+
+@pytest.mark.parametrize("length", [0, 8, 1 << 30, 0xFFFFFFFF])
+def test_an_impossible_length_is_refused_at_once(connect, length):
+    client = connect()
+    client.socket.sendall(struct.pack(">I", length))
+    assert_refused(client.read(), b"a frame has")
+    assert client.read() is None
+
+
+def test_old_clients_and_other_brokers_are_told_why(connect):
+    assert_refused(connect(session=False).create_session(version=130), b"version 130")
+    assert_refused(connect(session=False).call(-2, channel=2), b"not other brokers")
+
+
+def test_nothing_is_done_without_a_session(work, connect):
+    client = connect(session=False)
+    client.write(71, message(b"x") + ANSWER_WANTED)
+    assert client.call(10, struct.pack(">q", 60000), channel=0)[0] == 10
+    assert work.stats()["work"]["messages"] == 0
+
+
+def test_input_may_come_a_byte_at_a_time(work, connect):
+    client = connect()
+    client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    for byte in sized(struct.pack(">bq", 71, SESSION) + message(b"x") + ANSWER_WANTED):
+        client.socket.sendall(bytes([byte]))
+    assert client.read()[0] == OK
+    assert work.stats()["work"]["messages"] == 1
+
+
+def test_a_silent_client_is_dropped_after_its_ttl(connect):
+    client = connect()
+    client.write(10, struct.pack(">q", 300), channel=0)
+    assert {frame[0] for frame in iter(client.read, None)} <= {10, 11}
+
+
+def test_a_bad_large_message_is_refused_and_the_session_goes_on(work, connect):
+    client = connect()
+    packed = zlib.compress(bytes(3 * MIB))
+    text = b"\1" + sized(bytes(2 * MIB))
+    assert_refused(client.call(73, sized(b"x") + b"\0" + bytes(8) + ANSWER_WANTED), b"without the start")
+    assert_refused(client.send_large(b"not zlib", properties=[COMPRESSED]), b"damaged")
+    assert_refused(client.send_large(packed[:-10], properties=[COMPRESSED]), b"cut short")
+    assert_refused(client.send_large(text[:-2], kind=TEXT), b"shorter than it says")
+    assert_refused(client.send_large(text + b"xx", kind=TEXT), b"longer than it says")
+    bomb = zlib.compress(bytes(65 * MIB))
+    assert_refused(client.send_large(bomb, kind=MAP, properties=[COMPRESSED]), b"larger than 64 MiB")
+    client.write(72, head())
+    assert client.send_large(packed, properties=[COMPRESSED])[0] == OK
+    assert work.stats()["work"]["messages"] == 1
+
+
+def test_an_unfinished_large_message_goes_with_its_connection(work, connect):
+    client = connect()
+    client.write(72, head())
+    assert client.call(73, sized(bytes(3 * MIB)) + b"\1" + ANSWER_WANTED)[0] == OK
+    client.close()
+    work.restart()
+    assert work.stats()["work"]["messages"] == 0
+
+
+def test_a_message_cannot_pose_as_the_end_of_a_forced_delivery(connect):
+    marker = name("_hornetq.forced.delivery.seq")
+    client = connect()
+    assert client.call(71, message(b"x", properties=[marker + b"\7" + bytes(8)]) + ANSWER_WANTED)[0] == OK
+    client.consume()
+    kind, fields = client.read()
+    assert kind == DELIVER
+    assert marker not in fields
+
+
+def test_a_failure_that_wants_no_answer_fails_the_commit(work, connect):
+    client = connect(auto_commit=0)
+    client.write(71, message(b"x") + struct.pack(">bqi", 0, -1, 0))
+    client.write(41, struct.pack(">qqb", 1, 12345, 0))
+    assert_refused(client.call(43, struct.pack(">q", -2)), b"does not hold it")
+    assert work.stats()["work"]["messages"] == 0
+
+
+def test_packets_that_rebuild_a_session_are_not_confirmed(connect):
+    client = connect(window=0, packet=30)
+    client.write(67)
+    assert client.call(71, message(b"x") + ANSWER_WANTED)[0] == OK
+    assert client.read() == (CONFIRMED, struct.pack(">i", 0))
