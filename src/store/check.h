@@ -9,7 +9,7 @@ struct check_options {
     const char *directory;
     struct disk *disk;
     /* If there are problems: copies the damaged files aside, and writes a checkpoint of all that is intact.
-     * Events may then name blobs and things that are gone, so the next store_open needs `salvage` too. */
+     * Events may then name blobs and things that are gone, which the next replay has to tolerate. */
     bool repair;
     /* One line for each problem, with its file and offset, and for each copy that is kept. */
     void (*report)(void *context, const char *text);

@@ -99,7 +99,6 @@ struct store {
     void *context;
     struct folder folder;
     bool no_sync;
-    bool salvage;
     uint32_t segment_bytes;
     uint64_t least_growth;
 
@@ -146,7 +145,7 @@ void journal_trim(struct store *store);
 void journal_free(struct store *store);
 
 /* recover.c */
-bool recover(struct store *store, struct error *error);
+bool store_recover(struct store *store, struct error *error);
 
 /* upkeep.c */
 void upkeep_flush(struct store *store);

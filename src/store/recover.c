@@ -41,13 +41,9 @@ static bool replay_events(struct recovery *recovery, struct str events, const ch
 
         if (reader.failed)
             return folder_damaged(recovery->folder, name, offset, "an event is cut short", recovery->error);
-        if (!store->listener.replay(store->context, event, recovery->error)) {
-            error_wrap(recovery->error, "%s/%s at offset %" PRIu64, recovery->folder->path, name, offset);
-            if (!store->salvage)
-                return false;
-            log_warning("skipped an event: %s", recovery->error->text);
-            recovery->error->code = ERROR_NONE;
-        }
+        if (!store->listener.replay(store->context, event, recovery->error))
+            return error_wrap(recovery->error, "%s/%s at offset %" PRIu64, recovery->folder->path, name,
+                              offset);
         store->upkeep.growth += EVENT_REPLAY_COST;
     }
     return true;
@@ -313,7 +309,7 @@ static bool take_inventory(struct recovery *recovery)
     return inventory_take(inventory, recovery->folder, recovery->error);
 }
 
-bool recover(struct store *store, struct error *error)
+bool store_recover(struct store *store, struct error *error)
 {
     struct recovery recovery = {.store = store, .folder = &store->folder, .error = error};
     bool ok = take_inventory(&recovery) && load_checkpoint(&recovery) && replay_tail(&recovery) &&

@@ -30,7 +30,6 @@ struct store *store_open(struct runtime *runtime, const struct store_options *op
     store->listener = *listener;
     store->context = context;
     store->no_sync = options->no_sync;
-    store->salvage = options->salvage;
     store->journal.writer = (struct writer){.folder = &store->folder, .file.handle = -1};
     list_init(&store->reads);
     list_init(&store->upkeep.retired);
@@ -43,7 +42,7 @@ struct store *store_open(struct runtime *runtime, const struct store_options *op
     if (folder_open(&store->folder, options->disk, options->directory, error) &&
         folder_space(&store->folder, &store->space.disk, error)) {
         choose_sizes(store, options);
-        if (recover(store, error))
+        if (store_recover(store, error))
             return store;
     }
     store_close(&store);

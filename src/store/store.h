@@ -21,7 +21,6 @@ struct store_options {
     bool no_sync;         /* journal-datasync is false */
     int max_disk_percent; /* above this the space is STORE_SPACE_LOW; 0 for no limit */
     uint64_t min_free_bytes;
-    bool salvage; /* an event that the listener refuses is logged and skipped: see store/check.h */
     /* 0 for the defaults. Tests use small ones. */
     size_t segment_bytes;
     size_t checkpoint_bytes; /* the least growth of the journal between checkpoints */
