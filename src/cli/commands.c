@@ -8,6 +8,9 @@
     /* the broker */ \
     /* instances and users */ \
     /* configuration */ \
+    ROW(config_check) \
+    ROW(config_explain) \
+    ROW(config_elements) \
     /* messages */ \
     ROW(producer) \
     ROW(consumer) \

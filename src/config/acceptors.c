@@ -60,11 +60,10 @@ static void parse_authority(struct loader *loader, struct node *url, struct str 
         add_parameter(loader, url, STR("port"), port);
 }
 
-/* A node with the acceptor's name and place, whose children are the URL's parameters. NULL if no socket is
- * meant. */
-static struct node *parse_url(struct loader *loader, const struct node *acceptor)
+/* A node whose children are the URL's parameters. NULL if no socket is meant. */
+static struct node *parse_url(struct loader *loader, struct node *acceptor)
 {
-    struct node *url = node_add(loader->arena, NULL, "acceptor");
+    struct node *url = node_add(loader->arena, NULL, "URL");
     struct str text = without_spaces(loader, acceptor->text);
     struct str authority;
 
@@ -76,6 +75,7 @@ static struct node *parse_url(struct loader *loader, const struct node *acceptor
     }
     url->file = acceptor->file;
     url->line = acceptor->line;
+    url->parent = acceptor; /* for findings only: the acceptor does not list it as a child */
     str_cut(str_skip(text, strlen("tcp://")), STR("?"), &authority, &text);
     parse_authority(loader, url, authority);
     while (text.len > 0) {
@@ -151,7 +151,7 @@ static void finish_tls(struct loader *loader, struct tls_config *tls, const stru
 }
 
 /* False if it is not to be opened. */
-static bool load_acceptor(struct loader *loader, const struct node *node, struct acceptor_config *acceptor)
+static bool load_acceptor(struct loader *loader, struct node *node, struct acceptor_config *acceptor)
 {
     const struct node *url = parse_url(loader, node);
     const struct node *auto_start = node_child(url, "?autoStart");

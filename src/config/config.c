@@ -70,6 +70,8 @@ static void load(struct loader *loader, struct str xml, const char *path)
         return;
     }
     loader->core = node_child(loader->root, "core");
+    if (loader->core != NULL)
+        overrides_apply(loader);
     judge(loader, loader->root, rules_configuration);
     if (loader->core == NULL)
         return;
@@ -78,6 +80,8 @@ static void load(struct loader *loader, struct str xml, const char *path)
     topology_load(loader);
     settings_load(loader);
     permissions_load(loader);
+    if (!loader->failed && loader->options->report != NULL)
+        advice_give(loader);
 }
 
 static struct config *loader_finish(struct loader *loader)

@@ -143,6 +143,7 @@ struct config {
     bool persist_id_cache;
     struct wildcards wildcards;
     struct str management_address;
+    bool amqp_core_subscription_naming;
 
     bool security_enabled;
     bool populate_validated_user;

@@ -25,8 +25,9 @@ static void report_unknown(struct loader *loader, const struct node *node, const
     const struct rule *nearest = rule_nearest(rules, node->name);
     const char *place = node->name[0] != '@' ? right_place(rules_configuration, node->name, 0) : NULL;
     bool is_parameter = node->name[0] == '?';
-    /* Artemis passes over parameters and whole sections that it does not know. */
-    bool tolerated = is_parameter || (rules == rules_configuration && nearest == NULL && place == NULL);
+    /* Artemis passes over parameters and whole sections that it does not know, and validates only <core>. */
+    bool tolerated = is_parameter || node_is(node->parent, "jms") ||
+                     (rules == rules_configuration && nearest == NULL && place == NULL);
     const char *hint = "";
 
     if (place != NULL)

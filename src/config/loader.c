@@ -33,7 +33,7 @@ static void put_place(struct buf *buf, const struct node *node)
     if (node->name == NULL)
         return;
     if (node->name[0] == '@' || node->name[0] == '?') {
-        put_element(buf, node->parent);
+        put_element(buf, node->name[0] == '@' ? node->parent : node->parent->parent);
         buf_printf(buf, " %s %s", node->name[0] == '@' ? "attribute" : "parameter", node->name + 1);
     } else {
         put_element(buf, node);

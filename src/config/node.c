@@ -27,7 +27,7 @@ struct node *node_first(const struct node *parent)
     return parent != NULL ? list_first(&parent->children, struct node, link) : NULL;
 }
 
-struct node *node_next(const struct node *node)
+struct node *node_following(const struct node *node)
 {
     return list_next(&node->parent->children, node, struct node, link);
 }

@@ -23,14 +23,14 @@ struct node {
 
 /* `parent` may be NULL. */
 #define node_each(child, parent) \
-    for (struct node * (child) = node_first(parent); (child) != NULL; (child) = node_next(child))
+    for (struct node * (child) = node_first(parent); (child) != NULL; (child) = node_following(child))
 
 /* Appends an empty child that has its parent's place. `name` is borrowed, and `parent` may be NULL. */
 struct node *node_add(struct arena *arena, struct node *parent, const char *name);
 /* Makes `node` the last child of `parent`, wherever it was. */
 void node_move(struct node *node, struct node *parent);
 struct node *node_first(const struct node *parent);
-struct node *node_next(const struct node *node);
+struct node *node_following(const struct node *node);
 /* The last child of that name, or NULL. `parent` may be NULL, here and below. */
 struct node *node_child(const struct node *parent, const char *name);
 /* That child's text; empty without one. */

@@ -161,6 +161,7 @@ const struct rule rules_core[] = {
     APPLIED("literal-match-markers", KIND_TEXT),
     APPLIED("uuid-namespace", KIND_TEXT),
     APPLIED("temporary-queue-namespace", KIND_TEXT),
+    APPLIED("amqp-use-core-subscription-naming", KIND_BOOL, CORE(amqp_core_subscription_naming, "false")),
     APPLIED("management-address", KIND_NAME, CORE(management_address, "activemq.management")),
 
     APPLIED("journal-directory", KIND_NAME, CORE(journal_directory, "data/journal")),
@@ -292,8 +293,6 @@ const struct rule rules_core[] = {
     WARNED("network-check-list", "the broker stays up when it is cut off from the network", .inert = ""),
     WARNED("network-check-URL-list", "the broker stays up when it is cut off from the network", .inert = ""),
     WARNED("resolve-protocols", "each acceptor serves what its protocols parameter allows", .inert = "true"),
-    WARNED("amqp-use-core-subscription-naming", "the queues of AMQP subscriptions keep their usual names",
-           .inert = "false"),
 
     REFUSED("cluster-connections", "messages would not reach consumers on the other brokers", .inert = "",
             .property = "clusterConfigurations"),

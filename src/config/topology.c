@@ -1,5 +1,6 @@
 /* The addresses, queues and diverts that the file declares. */
 #include "config/loader.h"
+#include "message/filter.h"
 
 /* An address while its queues, which may be declared in several places, are being gathered. */
 struct gathered {
@@ -47,8 +48,12 @@ static bool claim_name(struct topology *topology, struct node *node)
 static struct str load_filter(struct loader *loader, const struct node *node)
 {
     struct str text = node_text(node, "@string");
+    struct filter *filter = NULL;
+    struct error error;
 
-    (void)loader;
+    if (!filter_compile(text, &filter, &error))
+        loader_report(loader, FINDING_ERROR, node, "%s", error.text);
+    filter_free(&filter);
     return text;
 }
 
