@@ -6,6 +6,7 @@
 /* clang-format off */
 #define COMMANDS(ROW) \
     /* the broker */ \
+    ROW(run) \
     /* instances and users */ \
     /* configuration */ \
     ROW(config_check) \
