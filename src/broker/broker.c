@@ -112,7 +112,7 @@ struct broker *broker_open(struct runtime *runtime, const struct broker_options 
 
     if (!deploy_check(broker->config, error) ||
         (broker->security = security_open(runtime, broker->config, error)) == NULL ||
-        !open_store(broker, options->store, error) || !recover(broker, error)) {
+        !open_store(broker, options->store, error) || !broker_recover(broker, error)) {
         broker_close(&broker);
         return NULL;
     }

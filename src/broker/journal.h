@@ -64,6 +64,6 @@ void journal_checkpoint(struct broker *broker);
 /* replay.c */
 bool replay_event(struct broker *broker, struct str event, struct error *error);
 /* recover.c: turns the replayed state into a running one. */
-bool recover(struct broker *broker, struct error *error);
+bool broker_recover(struct broker *broker, struct error *error);
 
 #endif

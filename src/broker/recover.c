@@ -164,7 +164,7 @@ static void forget_unused_bodies(struct broker *broker)
     free(unused);
 }
 
-bool recover(struct broker *broker, struct error *error)
+bool broker_recover(struct broker *broker, struct error *error)
 {
     struct recovery recovery = {0};
     struct large_body *body;

@@ -1,5 +1,5 @@
 /* Applies stored events. Entries with a state gather in `returned`, and no blob is referenced, until
- * recover() has run. Each function returns false if the event does not fit the state so far. */
+ * broker_recover() has run. Each function returns false if the event does not fit the state so far. */
 #include "broker/internal.h"
 
 /* Acknowledgements out of order open many blocks; this bounds their memory. */
