@@ -86,15 +86,25 @@ static void change_end(struct change *change, const struct error *stopped)
     call_succeed(change->call, result);
 }
 
+/* What a dry run can tell of a retry. */
+static bool could_retry(const struct change *change, struct str origin, struct error *error)
+{
+    if (origin.len == 0)
+        return error_set(error, ERROR_NOT_FOUND,
+                         "the message is no dead letter: it names no queue that it came from");
+    const struct queue *queue = queue_find(change->call->broker, origin);
+
+    return queue == NULL || queue_may(change->call->session, PERMISSION_SEND, queue, error);
+}
+
 static bool retry(struct change *change, struct message *message, struct relapse_origin **origin_r,
                   struct error *error)
 {
     struct str name = selection_origin(message);
     struct relapse_origin *origin = name.len > 0 ? relapse_origin(&change->relapse, name) : NULL;
 
-    if (change->dry_run && origin == NULL)
-        return error_set(error, ERROR_INVALID, "a message names no queue that it failed on");
-    if (!change->dry_run && !scan_retry(change->scan, change->call->session, error))
+    if (change->dry_run ? !could_retry(change, name, error)
+                        : !scan_retry(change->scan, change->call->session, error))
         return false;
     if (origin != NULL)
         origin->sent++;

@@ -149,6 +149,25 @@ void admin_consumer_list(struct admin_call *call)
     page_end(call, &page);
 }
 
+void admin_consumer_close(struct admin_call *call)
+{
+    uint64_t id = call_number(call, "id");
+    struct consumer_stats stats;
+
+    for (struct queue *queue = queue_next(call->broker, 0); queue != NULL;
+         queue = queue_next(call->broker, queue_id(queue))) {
+        for (struct consumer *consumer = NULL; (consumer = consumer_next(queue, consumer)) != NULL;) {
+            consumer_stats(consumer, &stats);
+            if (stats.id == id) {
+                consumer_evict(consumer, EVICTION_REASON);
+                call_end(call, true);
+                return;
+            }
+        }
+    }
+    fail_unknown(call, "consumer");
+}
+
 static void put_hex(struct buf *text, struct str bytes)
 {
     buf_put_u8(text, ':');

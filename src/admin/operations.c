@@ -139,6 +139,8 @@ static const struct admin_operation operations[] = {
      true, "closeConnectionWithID", {&arg_listed_id}, admin_connection_close},
     {"consumer.list", "Consumers.",
      false, "listConsumers", {&arg_only_queue, PAGING}, admin_consumer_list},
+    {"consumer.close", "Cancels a consumer, and tells its client so.",
+     true, "closeConsumerWithID", {&arg_listed_id}, admin_consumer_close},
     {"message.count", "Counts the messages that no consumer holds. Gives `matched`.",
      false, "countMessages", {&arg_queue, SELECTION}, admin_message_count},
     {"message.list", "The messages that no consumer holds, in order.",

@@ -30,6 +30,7 @@ void admin_broker_info(struct admin_call *call);
 void admin_connection_list(struct admin_call *call);
 void admin_connection_close(struct admin_call *call);
 void admin_consumer_list(struct admin_call *call);
+void admin_consumer_close(struct admin_call *call);
 void admin_xa_list(struct admin_call *call);
 void admin_xa_commit(struct admin_call *call);
 void admin_xa_rollback(struct admin_call *call);

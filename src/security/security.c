@@ -118,6 +118,7 @@ static void conclude(struct login *login)
     if (verdict.admitted) {
         login->identity->name = str_dup(verdict.name);
         login->identity->verified = verdict.verified;
+        throttle_count_success(&login->turn);
     } else {
         delay_ms = throttle_count_failure(&login->turn);
         log_failure(login);
@@ -246,7 +247,9 @@ struct login *security_login(struct security *security, const struct credentials
     login->host = str_dup(str_from(credentials->peer_host));
     login->password = str_dup(credentials->password);
     login->fingerprint = fingerprint_of(&security->key, credentials->password);
-    login->turn.name_bit = (uint64_t)1 << (fingerprint_of(&security->key, credentials->user).bytes[0] % 64);
+    struct fingerprint name = fingerprint_of(&security->key, credentials->user);
+
+    memcpy(&login->turn.name, name.bytes, sizeof(login->turn.name));
     throttle_join(&security->throttle, &login->turn, login->host.ptr);
     return login;
 }

@@ -1,5 +1,11 @@
 #include "security/throttle.h"
 
+/* The latest few; the oldest gives way. */
+struct recent {
+    uint32_t names[THROTTLE_NAMES_MAX];
+    size_t count;
+};
+
 struct host {
     struct throttle *throttle;
     struct str name;
@@ -12,7 +18,8 @@ struct host {
     size_t paced_count;
     int64_t next_paced_ms;
 
-    uint64_t failed_names;
+    struct recent good;
+    struct recent failed;
     uint32_t failures;
     int64_t failed_ms;
 };
@@ -70,9 +77,40 @@ static void host_plan(struct host *host)
         host_rest(host);
 }
 
+/* Its place, or `count`. */
+static size_t recent_find(const struct recent *recent, uint32_t name)
+{
+    size_t at = 0;
+
+    while (at < recent->count && recent->names[at] != name)
+        at++;
+    return at;
+}
+
+static void recent_remove(struct recent *recent, uint32_t name)
+{
+    size_t at = recent_find(recent, name);
+
+    if (at < recent->count)
+        memmove(&recent->names[at], &recent->names[at + 1], (--recent->count - at) * sizeof(name));
+}
+
+static void recent_add(struct recent *recent, uint32_t name)
+{
+    recent_remove(recent, name);
+    if (recent->count == THROTTLE_NAMES_MAX)
+        recent_remove(recent, recent->names[0]);
+    recent->names[recent->count++] = name;
+}
+
 static bool is_suspect(const struct host *host, const struct turn *turn)
 {
-    return host->failures >= THROTTLE_FREE_FAILURES && (host->failed_names & turn->name_bit) != 0;
+    if (host->failures < THROTTLE_FREE_FAILURES)
+        return false;
+    if (recent_find(&host->failed, turn->name) < host->failed.count)
+        return true;
+    return host->failed.count == THROTTLE_NAMES_MAX &&
+           recent_find(&host->good, turn->name) == host->good.count;
 }
 
 static void grant(struct host *host, struct turn *turn)
@@ -91,7 +129,7 @@ static void host_serve(struct timer *timer)
 
     if (now_ms - host->failed_ms > THROTTLE_FORGET_MS) {
         host->failures = 0;
-        host->failed_names = 0;
+        host->failed.count = 0;
     }
     if (turn != NULL && now_ms >= host->next_paced_ms) {
         host->paced_count--;
@@ -140,13 +178,19 @@ int64_t throttle_count_failure(struct turn *turn)
 {
     struct host *host = turn->host;
 
-    host->failed_names |= turn->name_bit;
+    recent_add(&host->failed, turn->name);
+    recent_remove(&host->good, turn->name);
     host->failed_ms = host->throttle->runtime->now_ms;
     host->failures = MIN(host->failures + 1, THROTTLE_FREE_FAILURES + 16);
     if (host->failures <= THROTTLE_FREE_FAILURES)
         return 0;
     return MIN((int64_t)THROTTLE_DELAY_MIN_MS << (host->failures - THROTTLE_FREE_FAILURES - 1),
                THROTTLE_DELAY_MAX_MS);
+}
+
+void throttle_count_success(struct turn *turn)
+{
+    recent_add(&turn->host->good, turn->name);
 }
 
 void throttle_leave(struct turn *turn)

@@ -1,6 +1,6 @@
 /* Decides when each login may be checked. A host has one check under way at a time, so that none crowds out
  * the others. Names that have lately failed from a host are checked at a fixed pace, and its other names go
- * ahead of them. No login is refused merely because others have failed. */
+ * ahead of them. If very many names fail, only those that have lately succeeded go ahead. */
 #ifndef SECURITY_THROTTLE_H
 #define SECURITY_THROTTLE_H
 
@@ -8,6 +8,7 @@
 #include "base/runtime.h"
 
 #define THROTTLE_FREE_FAILURES 3
+#define THROTTLE_NAMES_MAX 32 /* failed ones, and as many good ones, for each host */
 #define THROTTLE_PACE_MS 10
 #define THROTTLE_DELAY_MIN_MS 100
 #define THROTTLE_DELAY_MAX_MS 2000
@@ -19,7 +20,7 @@
 struct turn {
     struct list link;
     struct host *host;
-    uint64_t name_bit; /* one bit, chosen by a keyed hash of the user's name */
+    uint32_t name; /* a keyed hash of the user's name */
     bool paced;
 };
 
@@ -39,6 +40,7 @@ void throttle_free(struct throttle *throttle);
 void throttle_join(struct throttle *throttle, struct turn *turn, const char *host);
 /* Records that the check of a granted turn has failed. Returns how long to hold the answer back. */
 int64_t throttle_count_failure(struct turn *turn);
+void throttle_count_success(struct turn *turn);
 /* Ends a wait or a check. Does nothing to a turn that has left. */
 void throttle_leave(struct turn *turn);
 

@@ -1,0 +1,132 @@
+"""`reprise create` and `reprise user`, and logging in to what they write."""
+
+import json
+import stat
+
+import pytest
+
+from harness import HOST, native, reprise, wait_until
+from harness.native import Code, NativeError
+
+# As `artemis create --user admin --password secret` of Artemis 2.40.0 wrote it.
+ARTEMIS_USERS = (
+    "admin = ENC(1024:D100CA52F70F8366912B4D58F486D5E935E32A87499EF80E45124F37BC1E044F:"
+    "1AF62173E9493BF969153882DBBE0F4BF8EB880714B6336724BF2DF75AB63018"
+    "FDA88B01E0D62A2FC06A1FE283FF4F571D1D7256921E11FC67E13AEADCB0A904)"
+)
+
+
+def create(make_broker, *arguments):
+    broker = make_broker(start=False)
+    place = ["--host", HOST, "--default-port", broker.port, "--no-web", "--force"]
+    reprise("create", broker.directory, *place, "--queues", "work", *arguments, input="first secret\n")
+    return broker
+
+
+def user(broker, *arguments, **options):
+    return reprise("user", *arguments, "--instance", broker.directory, **options)
+
+
+def logs_in(broker, name, password):
+    try:
+        native.connect(broker, name, password).close()
+    except NativeError as error:
+        assert error.code == Code.LOGIN
+        return False
+    return True
+
+
+def may_send(client):
+    try:
+        client.publish("work", "x")
+    except NativeError as error:
+        assert error.code == Code.DENIED
+        return False
+    return True
+
+
+def test_a_new_instance_is_private_and_has_no_default_password(tmp_path):
+    instance = tmp_path / "deep" / "instance"
+    refused = reprise("create", instance, input="", check=False)
+    assert (refused.returncode, "password" in refused.stderr, instance.exists()) == (1, True, False)
+    assert reprise("create", instance, "--role", 'a"b', "--password", "p", check=False).returncode == 2
+
+    reprise("create", instance, "--user", "me", "--password", "hunter2")
+    for path in [instance, *instance.rglob("*")]:
+        assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600), path
+        assert path.is_dir() or "hunter2" not in path.read_text()
+    assert "tcp://localhost:61616" in (instance / "etc" / "broker.xml").read_text()
+    checked = reprise("config", "check", instance / "etc" / "broker.xml")
+    assert "warning:" not in checked.stdout + checked.stderr
+    assert "exists already" in reprise("create", instance, "--password", "other", check=False).stderr
+
+
+def test_a_new_instance_requires_login(make_broker):
+    broker = create(make_broker).start()
+    assert logs_in(broker, "admin", "first secret")
+    assert not logs_in(broker, "admin", "admin")
+    assert not logs_in(broker, "", "")
+    broker.wait_for_log(r"login from 127\.0\.0\.1 failed for user 'admin'")
+
+
+def test_anonymous_clients_are_admitted_on_request(make_broker):
+    broker = create(make_broker, "--allow-anonymous").start()
+    assert "work" in broker.stats()
+    assert not logs_in(broker, "admin", "wrong")
+
+
+def test_changes_to_users_reach_a_running_broker(make_broker):
+    broker = create(make_broker).start()
+    name = "Zo\u00eb: \U0001f600=#1"
+    user(broker, "add", "--user-command-user", name, "--user-command-password", "one", "--role", "amq,extra")
+    with native.connect(broker, name, "one") as client:
+        assert may_send(client)
+        user(broker, "reset", name, "--role", "extra")
+        assert logs_in(broker, name, "one")
+        wait_until(lambda: not may_send(client), "the permission to go")
+
+    user(broker, "reset", name, "--plaintext", input=" t\\wo \n")
+    assert (logs_in(broker, name, "one"), logs_in(broker, name, " t\\wo ")) == (False, True)
+    assert json.loads(user(broker, "list", "--json").stdout) == [
+        {"name": name, "hashed": False, "roles": ["extra"]},
+        {"name": "admin", "hashed": True, "roles": ["amq"]},
+    ]
+    user(broker, "rm", name)
+    assert not logs_in(broker, name, " t\\wo ")
+
+
+def test_editing_keeps_the_rest_of_the_files(make_broker):
+    broker = create(make_broker)
+    users, roles = broker.etc / "artemis-users.properties", broker.etc / "artemis-roles.properties"
+    users.write_bytes(b"# staff\r\nbob = old\r\nann = a\r\nbob = lo\\\r\n  ng\r\n! end")
+    users.chmod(0o640)
+    roles.write_text("amq = bob, \\\n  ann\nother : ann\nlone = bob\n")
+    user(broker, "rm", "bob")
+    assert users.read_bytes() == b"# staff\r\nann = a\r\n! end"
+    assert stat.S_IMODE(users.stat().st_mode) == 0o640
+    assert roles.read_text() == "other : ann\namq = ann\n"
+
+    assert "no user 'bob'" in user(broker, "rm", "bob", check=False).stderr
+    assert "exists already" in user(broker, "add", "ann", "--role", "r", input="p\n", check=False).stderr
+    for bad in (["a,b", "--role", "r"], ["a\nb = c", "--role", "r"], ["a"], ["a", "--role", "r,"]):
+        assert user(broker, "add", *bad, input="p\n", check=False).returncode == 2
+
+
+def test_a_users_file_from_artemis(make_broker):
+    broker = make_broker(users={"admin": ("secret", ["admin"])}, files={"artemis-users.properties": ARTEMIS_USERS})
+    assert logs_in(broker, "admin", "secret")
+    assert not logs_in(broker, "admin", ARTEMIS_USERS.split(" = ")[1])
+
+
+@pytest.mark.parametrize(
+    ("login_config", "words"),
+    [
+        ("activemq { org.apache.activemq.artemis.spi.core.security.jaas.LDAPLoginModule required; };", "LDAP"),
+        ("activemq {", "login.config: line 1"),
+    ],
+    ids=["ldap", "cut-short"],
+)
+def test_the_broker_does_not_start_without_its_login_modules(make_broker, login_config, words):
+    broker = make_broker(start=False, users={}, files={"login.config": login_config})
+    assert broker.start(wait=False).wait_for_exit() == 1
+    assert words in broker.log
