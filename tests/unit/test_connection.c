@@ -246,7 +246,8 @@ static int set_up(void **state)
     rig = (struct rig){.disk = fake_disk_new(1), .peer_reads = true};
     fake_runtime_init(&rig.fake, 1);
     rig.fake.turn = turn;
-    struct broker_options broker = {config, {.directory = "data", .disk = fake_disk_table(rig.disk)}, 0};
+    struct broker_options broker = {.config = config,
+                                    .store = {.directory = "data", .disk = fake_disk_table(rig.disk)}};
 
     rig.broker = broker_open(&rig.fake.runtime, &broker, &error);
     assert_non_null(rig.broker);
