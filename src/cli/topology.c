@@ -163,7 +163,7 @@ const struct command command_binding_list = {
 };
 
 static const struct cli_option binding_options[] = {
-    {"key", OPTION_TEXT, "KEY", "the routing key or pattern"},
+    {"routing-key", OPTION_TEXT, "KEY", "the routing key or pattern"},
     {"exchange", OPTION_FLAG, NULL, "TARGET is an exchange, not a queue"},
     {"arg", OPTION_TEXT, "NAME=VALUE", "for a headers exchange: x-match and the headers; repeatable"},
     {0},
@@ -176,7 +176,7 @@ static int change_binding(const struct cli_args *args, const char *operation, co
 
     manage_set_text(arguments, "exchange", cli_operand(args, 0));
     manage_set_text(arguments, target, cli_operand(args, 1));
-    manage_set_text(arguments, "key", cli_text(args, "key", ""));
+    manage_set_text(arguments, "key", cli_text(args, "routing-key", ""));
     if (!manage_set_pairs(args, "arg", arguments, "arguments"))
         return manage_abandon(arguments);
     return manage_do(args, operation, arguments, what, target);

@@ -67,7 +67,17 @@ def test_groups_are_listed_and_can_be_retried_one_by_one(broker, client):
     table = broker.cli("dlq", "list", "DLQ").stdout.splitlines()
     assert table[0].index("REASON") == table[1].index("order #")
 
-    group = ["dlq", "retry", "DLQ", "--origin", "work", "--cause", "rejected", "--reason", "order # is unknown"]
+    group = [
+        "dlq",
+        "retry",
+        "DLQ",
+        "--origin",
+        "work",
+        "--cause",
+        "rejected",
+        "--reason",
+        "order # is unknown",
+    ]
     assert broker.cli(*group, "--dry-run").stdout == "Would retry 2 messages.\n  2 to work\n"
     assert depths(broker, "DLQ", "work") == [4, 0]
     assert broker.cli(*group).stdout.startswith("Retried 2 messages.")
@@ -184,7 +194,9 @@ def test_a_broker_killed_during_a_retry_loses_and_doubles_nothing(broker):
     for _ in range(3):
         before = depths(broker, "work")[0]
         command = broker.spawn("dlq", "retry", "DLQ", "--rate", 2000)
-        wait_until(lambda before=before: depths(broker, "work")[0] > min(before + 150, count - 1), "some moves")
+        wait_until(
+            lambda before=before: depths(broker, "work")[0] > min(before + 150, count - 1), "some moves"
+        )
         broker.restart(kill=True)
         command.communicate()
         assert sum(depths(broker, "DLQ", "work")) == count

@@ -21,7 +21,9 @@ def refusal(broker, *arguments, **options):
 
 
 def test_the_life_of_a_queue(broker):
-    broker.cli("queue", "create", "--name", "q", "--anycast", "--filter", "n > 1", "--arg", "x-message-ttl=900000")
+    broker.cli(
+        "queue", "create", "--name", "q", "--anycast", "--filter", "n > 1", "--arg", "x-message-ttl=900000"
+    )
     assert "exists" in refusal(broker, "queue", "create", "q")
     broker.cli("queue", "update", "q", "--max-consumers", 3)
     broker.cli("queue", "pause", "q")
@@ -56,7 +58,9 @@ def test_a_queue_shows_where_its_policy_comes_from(make_broker):
     assert queue["policy"]["max-delivery-attempts"]["match"] == "#"
     assert queue["policy"]["redelivery-delay"]["match"] == "orders.#"
     assert queue["policy"]["keep-group-order"] == {"value": True, "source": "default"}
-    assert "Attempts: 4. Waits between them: 1.5s, 3s, 6s\n" in broker.cli("queue", "show", "orders.eu").stdout
+    assert (
+        "Attempts: 4. Waits between them: 1.5s, 3s, 6s\n" in broker.cli("queue", "show", "orders.eu").stdout
+    )
 
     broker.cli("queue", "create", "orders.own", "--arg", "x-delivery-limit=1")
     own = result(broker, "queue", "show", "orders.own")
@@ -79,7 +83,7 @@ def test_addresses_exchanges_and_bindings(broker):
     broker.cli("address", "create", "events", "--anycast", "--multicast")
     broker.cli("queue", "create", "q", "--address", "events")
     broker.cli("exchange", "create", "x", "--type", "topic", "--arg", "alternate-exchange=amq.fanout")
-    broker.cli("binding", "create", "x", "q", "--key", "a.*")
+    broker.cli("binding", "create", "x", "q", "--routing-key", "a.*")
     broker.cli("binding", "create", "x", "amq.direct", "--exchange")
     broker.restart(kill=True)
 
@@ -87,11 +91,13 @@ def test_addresses_exchanges_and_bindings(broker):
     assert (address["routing"], address["queues"]) == ("both", 1)
     exchange = next(row for row in result(broker, "exchange", "list") if row["name"] == "x")
     assert (exchange["type"], exchange["arguments"]) == ("topic", {"alternate-exchange": "amq.fanout"})
-    bindings = {(row["key"], row["to_queue"], row["to_exchange"]) for row in result(broker, "binding", "list")}
+    bindings = {
+        (row["key"], row["to_queue"], row["to_exchange"]) for row in result(broker, "binding", "list")
+    }
     assert bindings == {("a.*", "q", None), ("", None, "amq.direct")}
 
-    assert "no binding" in refusal(broker, "binding", "delete", "x", "q", "--key", "b.*")
-    broker.cli("binding", "delete", "x", "q", "--key", "a.*")
+    assert "no binding" in refusal(broker, "binding", "delete", "x", "q", "--routing-key", "b.*")
+    broker.cli("binding", "delete", "x", "q", "--routing-key", "a.*")
     assert len(result(broker, "binding", "list", "x")) == 1
     for kind, name in ("exchange", "x"), ("address", "events"):
         refusal(broker, kind, "delete", name)
@@ -107,7 +113,11 @@ def test_connections_and_consumers_are_listed_and_closed(make_broker):
     subscription.receive()
     connection = next(row for row in result(broker, "connection", "list") if row["name"] == "shop")
     (consumer,) = result(broker, "consumer", "list", "work")
-    assert (consumer["connection"], consumer["held"], consumer["filter"]) == (connection["id"], 1, "JMSPriority = 4")
+    assert (consumer["connection"], consumer["held"], consumer["filter"]) == (
+        connection["id"],
+        1,
+        "JMSPriority = 4",
+    )
 
     broker.cli("consumer", "close", consumer["id"])
     with pytest.raises(NativeError, match="operator"):

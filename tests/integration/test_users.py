@@ -113,7 +113,9 @@ def test_editing_keeps_the_rest_of_the_files(make_broker):
 
 
 def test_a_users_file_from_artemis(make_broker):
-    broker = make_broker(users={"admin": ("secret", ["admin"])}, files={"artemis-users.properties": ARTEMIS_USERS})
+    broker = make_broker(
+        users={"admin": ("secret", ["admin"])}, files={"artemis-users.properties": ARTEMIS_USERS}
+    )
     assert logs_in(broker, "admin", "secret")
     assert not logs_in(broker, "admin", ARTEMIS_USERS.split(" = ")[1])
 
@@ -121,7 +123,10 @@ def test_a_users_file_from_artemis(make_broker):
 @pytest.mark.parametrize(
     ("login_config", "words"),
     [
-        ("activemq { org.apache.activemq.artemis.spi.core.security.jaas.LDAPLoginModule required; };", "LDAP"),
+        (
+            "activemq { org.apache.activemq.artemis.spi.core.security.jaas.LDAPLoginModule required; };",
+            "LDAP",
+        ),
         ("activemq {", "login.config: line 1"),
     ],
     ids=["ldap", "cut-short"],
