@@ -105,7 +105,7 @@ def test_a_message_keeps_its_headers_in_every_version(connect, name, version):
     assert sent.items() <= message.headers.items()
     assert message.headers["destination"] == f"q/{name}"
     assert (message.headers["redelivered"], message.headers["delivery-count"]) == ("false", "1")
-    assert "content-length" not in message.headers
+    assert message.headers.get("content-length") == (None if version == "1.0" else "6")
     client.answer("ACK", message)
     client.close()
     assert client.connected["version"] == version

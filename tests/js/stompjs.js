@@ -20,9 +20,8 @@ function toHeaders(message) {
 }
 
 function fromFrame({ headers, binaryBody }) {
-  const body = Buffer.from(binaryBody);
   return {
-    body: "content-length" in headers ? body : body.toString(),
+    body: Buffer.from(binaryBody),
     properties: Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, typed(value)])),
     message_id: headers["amqp-message-id"],
     correlation_id: headers["correlation-id"],

@@ -182,8 +182,9 @@ static void put_body(struct writer *writer, struct connection *connection, struc
 
     struct str body = content_body_bytes(content, writer->scratch);
 
-    /* As in Artemis, text is told from bytes by having no content-length, where it can do without. */
-    if (content->body_kind != BODY_TEXT || (body.len > 0 && memchr(body.ptr, '\0', body.len) != NULL))
+    /* As in Artemis. Clients of 1.0 tell text from bytes by this header. */
+    if (writer->version > STOMP_1_0 || content->body_kind != BODY_TEXT ||
+        (body.len > 0 && memchr(body.ptr, '\0', body.len) != NULL))
         put_number(writer, STR("content-length"), (int64_t)body.len);
     buf_put_u8(writer->out, '\n');
     put_chunk(NULL, writer->out, body, true);

@@ -15,7 +15,7 @@ from .base import Adapter, Can, ClientError, Connection, Consumer, Delivery, Mes
 logging.getLogger("stomp.py").setLevel(logging.CRITICAL)
 
 _VERSIONS = {"1.0": stomp.Connection10, "1.1": stomp.Connection11, "1.2": stomp.Connection12}
-_NO_PROPERTIES = {"subscription", "message-id", "ack", "destination", "destination-type", "timestamp"}
+_NO_PROPERTIES = {"subscription", "message-id", "ack", "destination", "destination-type", "content-length"}
 
 
 class StompClient(stomp.ConnectionListener):
@@ -127,7 +127,7 @@ class _Consumer(Consumer):
         redelivered = headers.pop("redelivered") == "true"
         deliveries = int(headers.pop("delivery-count", 1 + redelivered))
         message = Message(
-            frame.body if headers.pop("content-length", None) else frame.body.decode(),
+            frame.body,
             headers,
             headers.pop("amqp-message-id", None),
             headers.pop("correlation-id", None),
@@ -177,7 +177,6 @@ class StompPyAdapter(Adapter):
     name = "stomp.py"
     protocol = "stomp"
     can = Can.REJECT | Can.FAIL_REASON | Can.REJECT_REASON | Can.DELIVERY_COUNT | Can.SET_MESSAGE_ID
-    can |= Can.TEXT_BODY
 
     def open(self, host, port, user, password):
         return _Connection(StompClient(host, port, user, password))
