@@ -177,7 +177,7 @@ class Wire:
             "attach", name=f"link-{handle}", handle=handle, role=False, target=target, count=0, **fields
         )
         assert self.expect("attach").target
-        return self.expect("flow").credit
+        return int(self.expect("flow").credit)
 
     def consumer(self, handle, address, credit, window=1 << 30, **source):
         source = composite("source", address=address, capabilities="queue", **source)

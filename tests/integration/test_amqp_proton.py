@@ -262,6 +262,13 @@ def test_a_shared_subscription_splits_its_messages(connect, broker, name):
     assert broker.stats()[f"{name}:shared-volatile:global"]["consumers"] == 2
 
 
+def test_subscriptions_may_be_named_as_in_core(make_broker):
+    broker = make_broker(core="<amqp-use-core-subscription-naming>true</amqp-use-core-subscription-naming>")
+    with contextlib.closing(Client(broker, container="app")) as client:
+        client.receiver("news", Capabilities("topic", "shared"), name="a.b|2")
+        assert list(broker.stats()) == [r"nonDurable.app.a\.b"]
+
+
 def test_a_dynamic_node_goes_with_its_link(client, connect, broker):
     receiver = client.connection.create_receiver(None, dynamic=True)
     address = receiver.remote_source.address

@@ -120,8 +120,11 @@ static struct amqp_link *link_named(struct amqp_channel *channel, struct amqp_fi
 /* A sender moves its count on when it gives credit up. */
 static void on_sender_flow(struct amqp_link *link, uint32_t delivery_count)
 {
-    uint32_t given_up = MIN(delivery_count - link->delivery_count, link->credit);
+    uint32_t given_up = delivery_count - link->delivery_count;
 
+    /* It may count a message at its last frame, and so be one behind us. */
+    if (given_up > link->credit)
+        return;
     link->delivery_count = delivery_count;
     link->credit -= given_up;
     amqp_grant_credit(link);

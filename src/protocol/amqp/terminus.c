@@ -231,6 +231,10 @@ static void put_subscription_name(struct buf *name, const struct amqp *amqp, str
     struct str bare, suffix;
 
     str_cut(link_name, STR("|"), &bare, &suffix);
+    if (broker_config(connection_broker(amqp->connection))->amqp_core_subscription_naming) {
+        subscription_put_name(name, container, bare, subscription->durable);
+        return;
+    }
     if (container.len > 0) {
         buf_put_str(name, container);
         buf_put_u8(name, '.');
