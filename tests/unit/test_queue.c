@@ -49,7 +49,7 @@ static void test_a_selector_reads_a_deep_backlog_once_and_leaves_its_order(void 
 
     uint64_t reads = fake_disk_reads(rig->disk);
     struct worker *picky = worker_open_with(
-        rig, "q", 2, (struct consumer_options){.filter = STR("n IN (10, 2000, 4000, 4999)")});
+        rig, "q", 2, (struct consumer_options){.filter = STR("n = 10 OR n = 2000 OR n = 4000 OR n = 4999")});
 
     worker_settle(picky, 10, OUTCOME_ACK);
     worker_settle(picky, 2000, OUTCOME_ACK);
