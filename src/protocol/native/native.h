@@ -14,7 +14,6 @@
 struct incoming {
     struct buf frame;      /* its PUBLISH; empty between messages */
     struct upload *upload; /* NULL once it has been refused */
-    bool has_bytes;
     bool is_text;
     char partial[4]; /* the start of a character that the last chunk cut */
     size_t partial_len;

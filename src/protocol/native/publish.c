@@ -214,12 +214,9 @@ static void on_chunk(struct native *native, const struct wire_frame *frame)
         refuse_incoming(native, &(struct error){ERROR_INVALID, "the body of text is not UTF-8"});
     else if (incoming->upload != NULL && !upload_write(incoming->upload, frame->rest, &error))
         refuse_incoming(native, &error);
-    incoming->has_bytes |= frame->rest.len > 0;
     if (!last)
         return;
     if (incoming->upload != NULL) {
-        if (!incoming->has_bytes)
-            upload_abort(&incoming->upload);
         decode_kept(buf_str(&incoming->frame), &publish);
         send_message(native, &publish, publish.rest, incoming->upload);
         incoming->upload = NULL;
