@@ -59,9 +59,10 @@ def _login_files(users):
     for user, (_, roles) in users.items():
         for role in roles:
             members.setdefault(role, []).append(user)
+    logins = "".join(f"{user} = {password}\n" for user, (password, _) in users.items())
     return {
         "login.config": _LOGIN_CONFIG,
-        "artemis-users.properties": "".join(f"{user} = {entry[0]}\n" for user, entry in users.items()),
+        "artemis-users.properties": logins.replace("\\", "\\\\"),
         "artemis-roles.properties": "".join(f"{role} = {','.join(who)}\n" for role, who in members.items()),
     }
 
