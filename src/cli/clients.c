@@ -30,7 +30,7 @@ static int run_status(const struct cli_args *args)
 
 const struct command command_status = {
     .name = "status",
-    .summary = "show a running broker and its totals",
+    .summary = "Show a running broker and its totals",
     .options = manage_json_options,
     .connects = true,
     .run = run_status,
@@ -64,7 +64,7 @@ static int run_connection_list(const struct cli_args *args)
 
 const struct command command_connection_list = {
     .name = "connection list",
-    .summary = "list the connections",
+    .summary = "List the connections",
     .options = manage_json_options,
     .connects = true,
     .run = run_connection_list,
@@ -78,7 +78,7 @@ static int run_connection_close(const struct cli_args *args)
 const struct command command_connection_close = {
     .name = "connection close",
     .operands = "ID",
-    .summary = "end a connection; what its consumers hold returns",
+    .summary = "End a connection; what its consumers hold returns",
     .connects = true,
     .run = run_connection_close,
 };
@@ -105,7 +105,7 @@ static int run_consumer_list(const struct cli_args *args)
 const struct command command_consumer_list = {
     .name = "consumer list",
     .operands = "[QUEUE]",
-    .summary = "list the consumers of all queues, or of one",
+    .summary = "List the consumers of all queues, or of one",
     .options = manage_json_options,
     .connects = true,
     .run = run_consumer_list,
@@ -119,7 +119,7 @@ static int run_consumer_close(const struct cli_args *args)
 const struct command command_consumer_close = {
     .name = "consumer close",
     .operands = "ID",
-    .summary = "cancel a consumer",
+    .summary = "Cancel a consumer",
     .connects = true,
     .run = run_consumer_close,
 };
@@ -134,7 +134,7 @@ static int run_xa_list(const struct cli_args *args)
 
 const struct command command_xa_list = {
     .name = "xa list",
-    .summary = "list the prepared XA branches",
+    .summary = "List the prepared XA branches",
     .options = manage_json_options,
     .connects = true,
     .run = run_xa_list,
@@ -151,7 +151,7 @@ static int run_xa_commit(const struct cli_args *args)
 const struct command command_xa_commit = {
     .name = "xa commit",
     .operands = "XID",
-    .summary = "commit a prepared XA branch",
+    .summary = "Commit a prepared XA branch",
     .details = XA_WARNING,
     .connects = true,
     .run = run_xa_commit,
@@ -165,7 +165,7 @@ static int run_xa_rollback(const struct cli_args *args)
 const struct command command_xa_rollback = {
     .name = "xa rollback",
     .operands = "XID",
-    .summary = "roll a prepared XA branch back",
+    .summary = "Roll a prepared XA branch back",
     .details = XA_WARNING,
     .connects = true,
     .run = run_xa_rollback,

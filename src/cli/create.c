@@ -252,7 +252,7 @@ static int run_create(const struct cli_args *args)
 const struct command command_create = {
     .name = "create",
     .operands = "DIR",
-    .summary = "write a new instance that requires login",
+    .summary = "Write a new instance that requires login",
     .options =
         (const struct cli_option[]){
             {"user", OPTION_TEXT, "USER", "its first user; admin by default"},

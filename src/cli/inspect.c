@@ -55,7 +55,7 @@ static int run_message_list(const struct cli_args *args)
 const struct command command_message_list = {
     .name = "message list",
     .operands = "QUEUE",
-    .summary = "list a queue's messages, but for those that consumers hold",
+    .summary = "List a queue's messages, but for those that consumers hold",
     .options = list_options,
     .more_options = choose_options,
     .connects = true,
@@ -80,7 +80,7 @@ static int run_waiting_list(const struct cli_args *args)
 const struct command command_waiting_list = {
     .name = "waiting list",
     .operands = "QUEUE",
-    .summary = "list the messages that wait for a retry or a scheduled time",
+    .summary = "List the messages that wait for a retry or a scheduled time",
     .options = list_options,
     .more_options = choose_options,
     .connects = true,
@@ -107,7 +107,7 @@ static int run_message_count(const struct cli_args *args)
 const struct command command_message_count = {
     .name = "message count",
     .operands = "QUEUE",
-    .summary = "count messages",
+    .summary = "Count messages",
     .options = choose_options,
     .connects = true,
     .run = run_message_count,
@@ -155,7 +155,7 @@ static int run_dlq_list(const struct cli_args *args)
 const struct command command_dlq_list = {
     .name = "dlq list",
     .operands = "[QUEUE]",
-    .summary = "group dead letters by origin, cause and reason",
+    .summary = "Group dead letters by origin, cause and reason",
     .details =
         "FIRST and LAST say how long ago a group's first and latest message died. In a reason, # stands for\n"
         "an id or a long number. With --messages, or any option that chooses some, they are listed one by "
@@ -286,7 +286,7 @@ static int run_show(const struct cli_args *args)
 const struct command command_dlq_show = {
     .name = "dlq show",
     .operands = "QUEUE [ID]",
-    .summary = "print a dead letter with its attempts, properties and body",
+    .summary = "Print a dead letter with its attempts, properties and body",
     .details = SHOW_DETAILS,
     .options = show_options,
     .more_options = choose_options,
@@ -297,7 +297,7 @@ const struct command command_dlq_show = {
 const struct command command_message_show = {
     .name = "message show",
     .operands = "QUEUE [ID]",
-    .summary = "print a message with its attempts, properties and body",
+    .summary = "Print a message with its attempts, properties and body",
     .details = SHOW_DETAILS,
     .options = show_options,
     .more_options = choose_options,

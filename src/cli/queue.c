@@ -42,7 +42,7 @@ static int run_stat(const struct cli_args *args)
 const struct command command_queue_stat = {
     .name = "queue stat",
     .operands = "[TEXT]",
-    .summary = "list the queues, or those with TEXT in their name",
+    .summary = "List the queues, or those with TEXT in their name",
     .details = "MESSAGES is all that a queue holds. Of those, WAITING wait for a retry or a scheduled time, "
                "and HELD\n"
                "are with consumers. ACKED, FAILED and DIED (dead-lettered) count from the broker's start.",
@@ -140,7 +140,7 @@ static int run_show(const struct cli_args *args)
 const struct command command_queue_show = {
     .name = "queue show",
     .operands = "QUEUE",
-    .summary = "show a queue, its policy, where each value came from, and its retry schedule",
+    .summary = "Show a queue, its policy, where each value came from, and its retry schedule",
     .options = manage_json_options,
     .connects = true,
     .run = run_show,
@@ -188,7 +188,7 @@ static int run_create(const struct cli_args *args)
 const struct command command_queue_create = {
     .name = "queue create",
     .operands = "[QUEUE]",
-    .summary = "create a queue",
+    .summary = "Create a queue",
     .options =
         (const struct cli_option[]){
             {"address", OPTION_TEXT, "NAME", "its address; by default, its own name"},
@@ -212,7 +212,7 @@ static int run_update(const struct cli_args *args)
 const struct command command_queue_update = {
     .name = "queue update",
     .operands = "[QUEUE]",
-    .summary = "change a queue's filter or attributes",
+    .summary = "Change a queue's filter or attributes",
     .details = "What is not named stays. --filter '' removes the filter, and --arg NAME=null an attribute.",
     .options = definition_options,
     .connects = true,
@@ -231,7 +231,7 @@ static int run_delete(const struct cli_args *args)
 const struct command command_queue_delete = {
     .name = "queue delete",
     .operands = "[QUEUE]",
-    .summary = "delete a queue and its messages",
+    .summary = "Delete a queue and its messages",
     .options = (const struct cli_option[]){{"force", OPTION_FLAG, NULL, "also if it has consumers"},
                                            {"removeConsumers", OPTION_FLAG, NULL, "the same"},
                                            {0}},
@@ -259,7 +259,7 @@ static int run_purge(const struct cli_args *args)
 const struct command command_queue_purge = {
     .name = "queue purge",
     .operands = "[QUEUE]",
-    .summary = "remove every message that no consumer holds",
+    .summary = "Remove every message that no consumer holds",
     .options = manage_name_options,
     .connects = true,
     .run = run_purge,
@@ -273,7 +273,7 @@ static int run_pause(const struct cli_args *args)
 const struct command command_queue_pause = {
     .name = "queue pause",
     .operands = "[QUEUE]",
-    .summary = "stop a queue's deliveries; it still takes messages",
+    .summary = "Stop a queue's deliveries; it still takes messages",
     .options = manage_name_options,
     .connects = true,
     .run = run_pause,
@@ -287,7 +287,7 @@ static int run_resume(const struct cli_args *args)
 const struct command command_queue_resume = {
     .name = "queue resume",
     .operands = "[QUEUE]",
-    .summary = "start a queue's deliveries again",
+    .summary = "Start a queue's deliveries again",
     .options = manage_name_options,
     .connects = true,
     .run = run_resume,

@@ -24,7 +24,7 @@ static int run_address_list(const struct cli_args *args)
 const struct command command_address_list = {
     .name = "address list",
     .operands = "[TEXT]",
-    .summary = "list the addresses, or those with TEXT in their name",
+    .summary = "List the addresses, or those with TEXT in their name",
     .options = manage_json_options,
     .connects = true,
     .run = run_address_list,
@@ -44,7 +44,7 @@ static int run_address_create(const struct cli_args *args)
 const struct command command_address_create = {
     .name = "address create",
     .operands = "[ADDRESS]",
-    .summary = "create an address",
+    .summary = "Create an address",
     .options =
         (const struct cli_option[]){
             {"anycast", OPTION_FLAG, NULL, "for queues that share its messages"},
@@ -66,7 +66,7 @@ static int run_address_delete(const struct cli_args *args)
 const struct command command_address_delete = {
     .name = "address delete",
     .operands = "[ADDRESS]",
-    .summary = "delete an address",
+    .summary = "Delete an address",
     .options =
         (const struct cli_option[]){{"force", OPTION_FLAG, NULL, "with its queues and their messages"}, {0}},
     .more_options = manage_name_options,
@@ -92,7 +92,7 @@ static int run_exchange_list(const struct cli_args *args)
 const struct command command_exchange_list = {
     .name = "exchange list",
     .operands = "[TEXT]",
-    .summary = "list the exchanges, or those with TEXT in their name",
+    .summary = "List the exchanges, or those with TEXT in their name",
     .options = manage_json_options,
     .connects = true,
     .run = run_exchange_list,
@@ -111,7 +111,7 @@ static int run_exchange_create(const struct cli_args *args)
 const struct command command_exchange_create = {
     .name = "exchange create",
     .operands = "[EXCHANGE]",
-    .summary = "create an exchange",
+    .summary = "Create an exchange",
     .options =
         (const struct cli_option[]){
             {"type", OPTION_CHOICE, "direct|fanout|topic|headers", "how it routes; direct by default"},
@@ -135,7 +135,7 @@ static int run_exchange_delete(const struct cli_args *args)
 const struct command command_exchange_delete = {
     .name = "exchange delete",
     .operands = "[EXCHANGE]",
-    .summary = "delete an exchange",
+    .summary = "Delete an exchange",
     .options = (const struct cli_option[]){{"force", OPTION_FLAG, NULL, "also if it has bindings"}, {0}},
     .more_options = manage_name_options,
     .connects = true,
@@ -156,7 +156,7 @@ static int run_binding_list(const struct cli_args *args)
 const struct command command_binding_list = {
     .name = "binding list",
     .operands = "[EXCHANGE]",
-    .summary = "list the bindings of all exchanges, or of one",
+    .summary = "List the bindings of all exchanges, or of one",
     .options = manage_json_options,
     .connects = true,
     .run = run_binding_list,
@@ -190,7 +190,7 @@ static int run_binding_create(const struct cli_args *args)
 const struct command command_binding_create = {
     .name = "binding create",
     .operands = "EXCHANGE TARGET",
-    .summary = "bind a queue, or another exchange, to an exchange",
+    .summary = "Bind a queue, or another exchange, to an exchange",
     .options = binding_options,
     .connects = true,
     .run = run_binding_create,
@@ -204,7 +204,7 @@ static int run_binding_delete(const struct cli_args *args)
 const struct command command_binding_delete = {
     .name = "binding delete",
     .operands = "EXCHANGE TARGET",
-    .summary = "remove a binding",
+    .summary = "Remove a binding",
     .options = binding_options,
     .connects = true,
     .run = run_binding_delete,
