@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness import java, jms_suite
+from harness import jms_suite, qpid_suite
 
-CASES = jms_suite.cases(*jms_suite.STANDARD, "Jms2Cases", "QpidCases")
+CASES = qpid_suite.CASES + jms_suite.cases("QpidCases")
 
 
 @pytest.fixture(scope="module")
@@ -18,8 +18,7 @@ def failures(make_module_broker):
         },
         retry={"strict.#": {"count-release": True}},
     )
-    url = f"amqp://{broker.host}:{broker.port}"
-    return jms_suite.run(java.classpath("qpid"), "org.apache.qpid.jms.JmsConnectionFactory", url, CASES)
+    return qpid_suite.run(broker, CASES)
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -38,6 +38,19 @@ final class QpidCases extends Cases {
             equal(1, deliveries(expect(consumer, Integer.toString(i))));
         }
         expectNothing(consumer);
+        consumer.close();
+    }
+
+    /** Qpid JMS releases such a message, so only count-release can end its retries. */
+    @Case
+    void listenerThatThrowsReleases() throws JMSException {
+        Queue queue = strictQueue(1);
+        session().createConsumer(queue).setMessageListener(message -> {
+            throw new IllegalArgumentException("refused");
+        });
+        Session session = session();
+        Message dead = expect(session.createConsumer(session.createQueue("DLQ." + queue.getQueueName())), "0");
+        equal("attempts", dead.getStringProperty("_RP_CAUSE"));
     }
 
     @Case
