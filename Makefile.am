@@ -38,6 +38,7 @@ include src/protocol/openwire/local.am
 include src/server/local.am
 include src/client/local.am
 include src/cli/local.am
+include tests/sim/local.am
 include tests/local.am
 
 unitdir = $(prefix)/lib/systemd/system
