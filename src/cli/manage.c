@@ -254,7 +254,7 @@ int manage_list(const struct cli_args *args, const char *operation, json_t *argu
 
 void manage_print_fields(const json_t *object, const struct manage_column *fields, const char *title)
 {
-    char *headings = xasprintf("%s\t ", title);
+    char *headings = xasprintf("%s\t", title);
     struct table *table = table_open(headings);
 
     for (; fields->key != NULL; fields++) {

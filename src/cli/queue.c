@@ -89,6 +89,10 @@ static void print_schedule(const json_t *queue)
         buf_printf(&line, "Attempts: %lld.", attempts);
     else
         buf_printf(&line, "Attempts: no limit.");
+    if (json_integer_value(json_array_get(waits, 0)) == 0) {
+        buf_printf(&line, "%s", attempts == 1 ? "" : " There is no wait between them.");
+        waits = NULL;
+    }
     for (size_t i = 0; i < MIN(json_array_size(waits), SCHEDULE_SHOWN_MAX); i++)
         buf_printf(&line, "%s %s", i == 0 ? " Waits between them:" : ",",
                    manage_duration(json_integer_value(json_array_get(waits, i)), duration));
