@@ -63,6 +63,7 @@
     ROW(xa_commit) \
     ROW(xa_rollback) \
     /* stored data */ \
+    ROW(data_check) \
     /* hidden */ \
     ROW(complete)
 /* clang-format on */

@@ -1,0 +1,32 @@
+/* For the `data` commands, which work on the files of a broker that is stopped. */
+#ifndef CLI_OFFLINE_H
+#define CLI_OFFLINE_H
+
+#include "broker/broker.h"
+#include "cli/cli.h"
+#include "server/loop.h"
+
+/* -D and --properties, for a command's `more_options`. */
+extern const struct cli_option offline_options[];
+
+/* The engine, without listeners. */
+struct offline {
+    struct config *config;
+    char *directory;
+    struct loop loop;
+    struct broker *broker;
+};
+
+/* Reads the broker.xml at `path`, or at etc/broker.xml for NULL. It prints its own failure. */
+bool offline_load(struct offline *offline_r, const struct cli_args *args, const char *path);
+/* Replays the journal. Nothing is written before the first turn. */
+bool offline_open(struct offline *offline, bool salvage, struct error *error);
+/* One turn of the loop, which waits for a job or a timer if there is nothing else to do. False once the
+ * journal has failed. */
+bool offline_turn(struct offline *offline, struct error *error);
+/* Stops cleanly, making everything durable. Close every client first. */
+bool offline_save(struct offline *offline, struct error *error);
+/* Follows a successful offline_load. */
+void offline_close(struct offline *offline);
+
+#endif
