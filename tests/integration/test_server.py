@@ -230,8 +230,9 @@ def test_running_out_of_descriptors_neither_spins_nor_harms_the_journal(make_bro
         clients[-1].login()
 
 
-@pytest.mark.skipif(b"__asan_init" in BINARY.read_bytes(), reason="a sanitizer's memory would be measured")
 def test_idle_connections_are_small(make_broker):
+    if re.search(rb"__[at]san_init", BINARY.read_bytes()):
+        pytest.skip("a sanitizer's memory would be measured")
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     count = min(10_000, hard - 500)
