@@ -348,3 +348,12 @@ def test_perf_fills_drains_and_notices_damage(shared, run):
         result = shared.cli("perf", "--destination", queue, "--producers", 0, check=False)
         assert result.returncode == 1 and words in result.stderr
     assert len(run("browser", "perf.damaged")) == 1
+
+
+def test_tables_align_wide_characters_and_drop_control_ones(broker):
+    with native.connect(broker) as client:
+        client.declare("plain", address="a")
+        client.declare("日本", address="a")
+        client.declare("x\x9b2J", address="a")
+    rows = broker.cli("queue", "stat").stdout.splitlines()
+    assert {"plain  a", "日本   a", "x 2J   a"} <= {row[: row.find(" a ") + 2] for row in rows}
