@@ -75,7 +75,7 @@ bool connection_congested(const struct connection *connection)
     size_t limit = connection->congested ? CONNECTION_CONGESTED_BYTES / 2 : CONNECTION_CONGESTED_BYTES;
 
     return outbox_bytes(&connection->outbox) >= limit || outbox_streaming(&connection->outbox) ||
-           connection->ending || connection_peer_gone(connection);
+           connection->ending || connection->peer_gone;
 }
 
 void connection_update_congestion(struct connection *connection)
@@ -178,7 +178,7 @@ bool connection_reading(const struct connection *connection)
 {
     if (connection->pauses > 0 || connection->ending || list_linked(&connection->held_link))
         return false;
-    if (connection->awaits_room && !connection_peer_gone(connection))
+    if (connection->awaits_room && !connection->peer_gone)
         return false;
     return connection_unsent_replies(connection) < CONNECTION_REPLY_BYTES;
 }

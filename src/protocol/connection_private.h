@@ -63,6 +63,7 @@ struct connection {
     int64_t received_ms;
     int64_t sent_ms;
 
+    bool peer_gone; /* what it has sent is bounded by now, so that holding it back would gain nothing */
     bool hung_up;
     bool output_lost;
     bool ending;
@@ -82,12 +83,6 @@ static inline void connection_mark_changed(struct connection *connection)
 static inline void connection_mark_due(struct connection *connection)
 {
     connection_enlist(&connection->driver->due, &connection->due_link);
-}
-
-/* What it has sent is bounded by now, and it will never see that it was meant to wait. */
-static inline bool connection_peer_gone(const struct connection *connection)
-{
-    return connection->hung_up || connection->output_lost;
 }
 
 /* Gives an empty buffer the memory of a spare one, if there is any. */

@@ -164,7 +164,7 @@ static size_t connection_feed(struct connection *connection, struct str bytes)
                   connection_input_limit(connection), connection->logged_in ? "" : " before a login");
         connection_expel(connection, &why);
     }
-    if (used > 0 && store_busy(driver->store) && !connection_peer_gone(connection) &&
+    if (used > 0 && store_busy(driver->store) && !connection->peer_gone &&
         (connection->ticket > store_synced(driver->store) || used >= BULK_INPUT_BYTES))
         connection_enlist(&driver->held, &connection->held_link);
     return used;
@@ -217,8 +217,9 @@ void connection_receive(struct connection *connection, struct str bytes)
     connection_mark_changed(connection);
 }
 
-static void connection_note_peer_gone(struct connection *connection)
+void connection_expect_hang_up(struct connection *connection)
 {
+    connection->peer_gone = true;
     if (connection->linger_due_ms == INT64_MAX) {
         connection->linger_due_ms = connection->driver->runtime->now_ms + CONNECTION_LINGER_MS;
         connection_arm_timer(connection);
@@ -231,7 +232,7 @@ static void connection_note_peer_gone(struct connection *connection)
 void connection_hang_up(struct connection *connection)
 {
     connection->hung_up = true;
-    connection_note_peer_gone(connection);
+    connection_expect_hang_up(connection);
 }
 
 /* Output */
@@ -249,7 +250,7 @@ void connection_lose_output(struct connection *connection)
 {
     connection->output_lost = true;
     connection_discard_output(connection);
-    connection_note_peer_gone(connection);
+    connection_expect_hang_up(connection);
 }
 
 static void connection_on_streamed(struct outbox *outbox, const struct error *error)

@@ -49,7 +49,9 @@ size_t connection_input_room(const struct connection *connection);
 void connection_receive(struct connection *connection, struct str bytes);
 /* The peer sends no more. What it has sent is still handled and answered, and then the connection ends. */
 void connection_hang_up(struct connection *connection);
-/* The peer has gone, but some of its input may still come before connection_hang_up. Output is dropped. */
+/* The peer has closed its end, but some of its input is still to come before connection_hang_up. */
+void connection_expect_hang_up(struct connection *connection);
+/* The same, and the peer can no longer read: output is dropped. */
 void connection_lose_output(struct connection *connection);
 
 /* Valid until the next call on this connection or turn. It only grows until connection_sent. */

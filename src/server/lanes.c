@@ -12,9 +12,9 @@ struct pool {
     pthread_mutex_t mutex;
     pthread_cond_t wake;
     struct list waiting;
+    struct list finished;
     bool closing;
     /* Only the loop's thread uses the rest. */
-    struct list finished; /* but for this, which is under the mutex */
     size_t unfinished;
     size_t thread_count;
     size_t thread_limit;

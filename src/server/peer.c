@@ -203,8 +203,11 @@ static void peer_on_probe(struct timer *timer)
     struct peer *peer = CONTAINER_OF(timer, struct peer, timer);
     struct pollfd probe = {.fd = peer->channel.fd, .events = POLLRDHUP};
 
-    if (!ev_is_active(&peer->reader) && poll(&probe, 1, 0) > 0)
+    poll(&probe, 1, 0);
+    if ((probe.revents & (POLLHUP | POLLERR)) != 0)
         peer_lose_output(peer);
+    else if (probe.revents != 0)
+        connection_expect_hang_up(peer->connection);
     peer_touch(peer);
 }
 

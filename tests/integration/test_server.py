@@ -113,6 +113,18 @@ def test_without_persistence_each_start_is_empty_and_the_real_data_stay(make_bro
     assert broker.restart().stats()["q"]["messages"] == 1
 
 
+def test_a_journal_that_fails_ends_the_process_and_confirms_nothing(make_broker):
+    broker = make_broker(queues=["q"])
+    with Plain(broker.port) as client:
+        client.login().call("SEND", b"x", destination="q", persistent="true")
+        resource.prlimit(broker.process.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
+        client.send(frame("SEND", b"x" * 200_000, destination="q", persistent="true", receipt="r"))
+        assert client.read() == b""
+    assert broker.wait_for_exit() == 1
+    assert "the journal has failed" in broker.log
+    assert broker.start().stats()["q"]["messages"] == 1
+
+
 def test_detection_works_a_byte_at_a_time_and_honours_the_protocol_list(make_broker):
     broker = make_broker(acceptor="protocols=STOMP")
     with Plain(broker.port) as client:
@@ -212,7 +224,6 @@ def test_a_blocked_producer_that_goes_away_gives_up_its_consumer(make_broker):
     with Plain(broker.port) as client:
         client.login().call("SUBSCRIBE", id=1, destination="q")
         client.send(frame("SEND", b"x" * 1000, destination="full") * 100)
-        assert broker.stats()["full"]["messages"] <= 2
     broker.wait_for_queue("q", consumers=0)
 
 

@@ -329,11 +329,25 @@ static void a_peer_that_has_gone_no_longer_waits_for_room(void **state)
     (void)state;
     receive("Wnn");
     assert_int_equal(rig.counted, 0);
-    connection_lose_output(rig.connection);
+    connection_expect_hang_up(rig.connection);
+    receive("E");
+    assert_int_equal(rig.counted, 2);
+    expect("echo;");
     connection_hang_up(rig.connection);
     turn(NULL);
-    assert_int_equal(rig.counted, 2);
     assert_true(connection_finished(rig.connection));
+}
+
+static void a_writer_waits_while_the_journal_is_behind(void **state)
+{
+    (void)state;
+    while (!store_busy(broker_store(rig.broker)))
+        publish(MIB / 2, NULL);
+    receive("P");
+    receive("n");
+    assert_int_equal(rig.counted, 0);
+    fake_runtime_settle(&rig.fake);
+    assert_int_equal(rig.counted, 1);
 }
 
 static void a_pause_that_never_ends_cannot_outlast_a_hang_up(void **state)
@@ -454,6 +468,7 @@ int main(void)
         LOGGED_IN(a_deferred_confirm_waits_too_and_needs_no_timer),
         FRESH(input_before_a_hang_up_counts_even_behind_a_login),
         LOGGED_IN(a_peer_that_has_gone_no_longer_waits_for_room),
+        LOGGED_IN(a_writer_waits_while_the_journal_is_behind),
         LOGGED_IN(a_pause_that_never_ends_cannot_outlast_a_hang_up),
         LOGGED_IN(unread_replies_stop_input_until_they_are_read),
         LOGGED_IN(unread_deliveries_stop_deliveries_but_not_input),
