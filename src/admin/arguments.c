@@ -40,8 +40,7 @@ static bool is_flat_object(json_t *object)
     const char *name;
     json_t *value;
 
-    json_object_foreach(object, name, value)
-    {
+    json_object_foreach (object, name, value) {
         if (json_is_array(value) || json_is_object(value))
             return false;
     }
@@ -83,8 +82,7 @@ bool arguments_check(const struct admin_operation *operation, json_t *arguments,
 
     if (!json_is_object(arguments))
         return error_set(error, ERROR_INVALID, "the arguments of %s must be an object", operation->name);
-    json_object_foreach(arguments, name, value)
-    {
+    json_object_foreach (arguments, name, value) {
         const struct admin_argument *argument = find_argument(operation, name);
 
         if (argument == NULL)
@@ -165,8 +163,7 @@ struct props call_props(struct admin_call *call, json_t *object, struct props ba
         if (json_object_get(object, arena_str(&call->arena, base.items[i].name).ptr) == NULL)
             items[count++] = base.items[i];
     }
-    json_object_foreach(object, name, value)
-    {
+    json_object_foreach (object, name, value) {
         if (!json_is_null(value))
             items[count++] = (struct property){str_from(name), value_of(value)};
     }

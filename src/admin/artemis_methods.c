@@ -144,8 +144,7 @@ static bool read_configuration(struct artemis_call *call)
     const char *key;
     json_t *value;
 
-    json_object_foreach(configuration, key, value)
-    {
+    json_object_foreach (configuration, key, value) {
         struct str name = str_from(key);
 
         if (str_is(name, "name") || str_is(name, "address") || str_is(name, "durable"))

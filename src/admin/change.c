@@ -11,6 +11,11 @@
 #define BURST_MS 20
 /* An unpaced retry looks at the fate of its messages once in this many. */
 #define CHECK_INTERVAL 64
+/* After this many messages to a queue with consumers, a retry waits briefly to see how they fare. The waits
+ * of one retry add up to PROBE_WAIT_MS at most. */
+#define PROBE_MESSAGES 20
+#define PROBE_WAIT_MS 250
+#define PROBE_POLL_MS 2
 
 enum action {
     ACTION_COUNT,
@@ -37,6 +42,8 @@ struct change {
     double next_ms;
     struct timer pace;
     struct timer tick;
+    struct relapse_origin *probed;
+    int64_t probe_left_ms;
 
     uint64_t total;
     uint64_t matched;
@@ -141,17 +148,29 @@ static bool act(struct change *change, struct message *message, struct relapse_o
 
 static void resume(struct timer *timer)
 {
-    scan_resume(CONTAINER_OF(timer, struct change, pace)->scan);
+    struct change *change = CONTAINER_OF(timer, struct change, pace);
+    struct runtime *runtime = broker_runtime(change->call->broker);
+    struct error why;
+
+    if (change->probed != NULL && !relapse_check_origin(&change->relapse, change->probed, &why)) {
+        change_end(change, &why);
+    } else if (change->probed != NULL && relapse_pending(change->probed) && change->probe_left_ms > 0) {
+        change->probe_left_ms -= PROBE_POLL_MS;
+        timer_start(runtime, timer, runtime->now_ms + PROBE_POLL_MS, resume);
+    } else {
+        change->probed = NULL;
+        scan_resume(change->scan);
+    }
 }
 
 static enum scan_step keep_pace(struct change *change)
 {
     struct runtime *runtime = broker_runtime(change->call->broker);
 
-    if (change->interval_ms == 0)
+    if (change->interval_ms == 0 && change->probed == NULL)
         return SCAN_CONTINUE;
     change->next_ms = MAX(change->next_ms, (double)(runtime->now_ms - BURST_MS)) + change->interval_ms;
-    if (change->next_ms <= (double)runtime->now_ms)
+    if (change->next_ms <= (double)runtime->now_ms && change->probed == NULL)
         return SCAN_CONTINUE;
     timer_start(runtime, &change->pace, (int64_t)change->next_ms + 1, resume);
     return SCAN_PAUSE;
@@ -174,8 +193,11 @@ static bool process(struct change *change, struct message *message, bool *acted_
         return true;
     change->changed++;
     call_claim(change->call);
-    return origin == NULL || change->keep_going ||
-           (change->interval_ms == 0 && origin->sent % CHECK_INTERVAL != 0) ||
+    if (origin == NULL || change->keep_going)
+        return true;
+    if (origin->sent == PROBE_MESSAGES && change->probe_left_ms > 0)
+        change->probed = origin;
+    return (change->interval_ms == 0 && origin->sent % CHECK_INTERVAL != 0) ||
            relapse_check_origin(&change->relapse, origin, error);
 }
 
@@ -267,6 +289,7 @@ static struct change *change_create(struct admin_call *call, enum action action,
     if (call_number(call, "rate") > 0 && !change->dry_run)
         change->interval_ms = 1000.0 / (double)call_number(call, "rate");
     change->next_ms = (double)broker_runtime(call->broker)->now_ms;
+    change->probe_left_ms = PROBE_WAIT_MS;
     selection_init(&change->selection, call);
     relapse_init(&change->relapse, call);
     call->state = change;

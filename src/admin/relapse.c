@@ -44,6 +44,7 @@ static void update(const struct relapse *relapse, struct relapse_origin *origin)
     if (queue == NULL)
         return;
     queue_stats(queue, &stats);
+    origin->consumed = stats.consumers > 0 && !stats.paused;
     /* A queue that was made anew counts from 0. */
     if (queue_id(queue) != origin->queue_id) {
         origin->queue_id = queue_id(queue);
@@ -75,6 +76,11 @@ bool relapse_check(struct relapse *relapse, struct error *why)
     list_each (origin, &relapse->origins, struct relapse_origin, link)
         healthy = relapse_check_origin(relapse, origin, why) && healthy;
     return healthy;
+}
+
+bool relapse_pending(const struct relapse_origin *origin)
+{
+    return origin->consumed && origin->dead + origin->acknowledged < origin->sent;
 }
 
 uint64_t relapse_dead(const struct relapse *relapse)

@@ -14,6 +14,7 @@ struct relapse_origin {
     struct list link;
     struct str name;
     bool existed;
+    bool consumed; /* it has consumers, and is not paused */
     uint64_t queue_id;
     uint64_t dead_before;
     uint64_t acknowledged_before;
@@ -35,6 +36,8 @@ struct relapse_origin *relapse_origin(struct relapse *relapse, struct str name);
 /* Each of these is false, with the reason, when the retry should stop. */
 bool relapse_check_origin(struct relapse *relapse, struct relapse_origin *origin, struct error *why);
 bool relapse_check(struct relapse *relapse, struct error *why);
+/* As of the last check: whether consumers have yet to settle some of what was sent. */
+bool relapse_pending(const struct relapse_origin *origin);
 uint64_t relapse_dead(const struct relapse *relapse);
 json_t *relapse_describe(const struct relapse *relapse);
 

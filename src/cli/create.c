@@ -91,6 +91,9 @@ static void put_broker_xml(struct buf *out, const struct plan *plan)
     buf_printf(out, "   </core>\n\n   <reprise xmlns=\"urn:reprise\">\n");
     if (cli_flag(plan->args, "no-web"))
         buf_printf(out, "      <http enabled=\"false\"/>\n");
+    else if (plan->http_port == HTTP_PORT_DEFAULT)
+        buf_printf(out, "      <!-- The console is at http://localhost:%d, if that port is free. -->\n",
+                   HTTP_PORT_DEFAULT);
     else
         buf_printf(out, "      <http host=\"localhost\" port=\"%lld\"/>\n", plan->http_port);
     buf_printf(out, "   </reprise>\n</configuration>\n");
@@ -268,6 +271,7 @@ const struct command command_create = {
             {"port-offset", OPTION_NUMBER, "N", "add this to both ports"},
             {"queues", OPTION_TEXT, "NAMES", "queues to declare, with commas between"},
             {"force", OPTION_FLAG, NULL, "replace the configuration and users of an existing instance"},
+            {"no-autotune", OPTION_FLAG, NULL, "nothing needs tuning; accepted for Artemis's scripts"},
             OPTION_ROW_SILENT,
             {0}},
     .run = run_create,

@@ -180,8 +180,7 @@ static void print_properties(json_t *properties)
         return;
     struct table *table = table_open("PROPERTY\tVALUE");
 
-    json_object_foreach(properties, name, value)
-    {
+    json_object_foreach (properties, name, value) {
         table_format(table, "%s", name);
         table_json(table, value);
     }

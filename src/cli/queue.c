@@ -61,8 +61,7 @@ static void print_policy(json_t *policy)
     const char *name;
     json_t *setting;
 
-    json_object_foreach(policy, name, setting)
-    {
+    json_object_foreach (policy, name, setting) {
         const char *source = manage_text(setting, "source");
         bool central = strstr(name, "deliver") != NULL || strcmp(name, "dead-letter-address") == 0;
 

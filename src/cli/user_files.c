@@ -180,8 +180,7 @@ void user_file_set_roles(struct buf *text, struct str user, struct str roles)
         collect_role(members, str_trim(name), STR(""), 0);
     }
     properties_parse(buf_str(text), collect_role, members);
-    json_object_foreach(members, role, list)
-    {
+    json_object_foreach (members, role, list) {
         set_membership(text, str_from(role), str_from(json_string_value(list)), user,
                        put_others(&others, roles, str_from(role)));
         others.len = 0;

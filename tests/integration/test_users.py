@@ -6,6 +6,7 @@ import stat
 import pytest
 
 from harness import HOST, native, reprise, wait_until
+from harness.certificates import PASSWORD, Authority
 from harness.native import Code, NativeError
 
 # As `artemis create --user admin --password secret` of Artemis 2.40.0 wrote it.
@@ -135,3 +136,26 @@ def test_the_broker_does_not_start_without_its_login_modules(make_broker, login_
     broker = make_broker(start=False, users={}, files={"login.config": login_config})
     assert broker.start(wait=False).wait_for_exit() == 1
     assert words in broker.log
+
+
+def test_a_certificate_logs_in_under_its_subject_as_java_spells_it(make_broker, tmp_path):
+    authority = Authority(tmp_path)
+    authority.issue("server")
+    authority.issue("app", "/C=CH/O=Z\u00fcrich, Inc./CN=app/emailAddress=app@example.org")
+    authority.issue("stranger")
+    module = "org.apache.activemq.artemis.spi.core.security.jaas.TextFileCertificateLoginModule"
+    broker = make_broker(
+        users={"app": ("unused", ["admin"])},
+        queues=["work"],
+        acceptor=f"sslEnabled=true;needClientAuth=true;keyStorePath={tmp_path}/server.p12;"
+        f"keyStorePassword={PASSWORD};trustStoreType=PEM;trustStorePath={authority.certificate}",
+        files={
+            "login.config": f"activemq {{ {module} required org.apache.activemq.jaas.textfiledn.user=subjects"
+            " org.apache.activemq.jaas.textfiledn.role=artemis-roles.properties; };",
+            "subjects": 'app = EMAILADDRESS=app@example.org, CN=app, O="Z\u00fcrich, Inc.", C=CH',
+        },
+    )
+    with native.connect(broker, tls=authority.client_context("app")) as client:
+        assert may_send(client)
+    with pytest.raises(NativeError, match="login failed"):
+        native.connect(broker, "app", "unused", tls=authority.client_context("stranger"))

@@ -135,6 +135,30 @@ static void test_pacing_progress_and_cancelling(void **state)
     rig_close(rig);
 }
 
+static void test_an_unpaced_retry_tries_a_few_first(void **state)
+{
+    struct rig *rig = open_with_dead_letters(1000);
+    struct worker *worker = worker_open(rig, "work", 1);
+    struct request request;
+
+    (void)state;
+    begin(rig, &request, "dlq.retry", "{\"queue\": \"DLQ\"}");
+    rig_advance(rig, 10);
+    for (int number = 1; number <= 5; number++)
+        worker_settle(worker, number, OUTCOME_REJECT);
+    rig_advance(rig, 10);
+    assert_int_equal(json_integer_value(json_object_get(request.result, "changed")), 20);
+    assert_true(json_is_string(json_object_get(request.result, "stopped")));
+    json_decref(request.result);
+
+    /* A consumer that settles nothing holds it up only briefly. */
+    begin(rig, &request, "dlq.retry", "{\"queue\": \"DLQ\"}");
+    rig_advance(rig, 300);
+    assert_int_equal(json_integer_value(json_object_get(request.result, "changed")), 985);
+    json_decref(request.result);
+    rig_close(rig);
+}
+
 static void test_a_walk_outlives_its_queue(void **state)
 {
     struct rig *rig = open_with_dead_letters(10);
@@ -192,6 +216,7 @@ int main(void)
         cmocka_unit_test(test_the_table_is_consistent),
         cmocka_unit_test(test_a_result_waits_for_the_journal),
         cmocka_unit_test(test_pacing_progress_and_cancelling),
+        cmocka_unit_test(test_an_unpaced_retry_tries_a_few_first),
         cmocka_unit_test(test_a_walk_outlives_its_queue),
         cmocka_unit_test(test_prepared_branches),
     };
