@@ -274,6 +274,8 @@ void connection_sent(struct connection *connection, size_t count)
 {
     struct outbox *outbox = &connection->outbox;
 
+    /* The protocol may have seen its last write congest the output, and now waits for `writable`. */
+    connection_update_congestion(connection);
     outbox_sent(outbox, count);
     if (count > 0)
         connection->sent_ms = connection->driver->runtime->now_ms;

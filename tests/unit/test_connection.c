@@ -25,6 +25,7 @@ struct rig {
     bool peer_reads;
     size_t counted;
     size_t delivered;
+    size_t writables;
     bool released;
 };
 
@@ -169,6 +170,12 @@ static void letters_flush(void *state)
     say("flush;");
 }
 
+static void letters_writable(void *state)
+{
+    (void)state;
+    rig.writables++;
+}
+
 static void letters_heartbeat(void *state)
 {
     (void)state;
@@ -192,6 +199,7 @@ static const struct protocol letters = {
     .open = letters_open,
     .input = letters_input,
     .flush = letters_flush,
+    .writable = letters_writable,
     .heartbeat = letters_heartbeat,
     .farewell = letters_farewell,
     .close = letters_close,
@@ -341,6 +349,7 @@ static void a_peer_that_has_gone_no_longer_waits_for_room(void **state)
 static void a_writer_waits_while_the_journal_is_behind(void **state)
 {
     (void)state;
+    receive("P");
     while (!store_busy(broker_store(rig.broker)))
         publish(MIB / 2, NULL);
     receive("P");
@@ -386,6 +395,15 @@ static void unread_deliveries_stop_deliveries_but_not_input(void **state)
     assert_int_equal(rig.counted, 3);
     read_on();
     assert_int_equal(rig.written.len, 4 * CONNECTION_REPLY_BYTES);
+}
+
+static void writable_follows_a_single_write_that_congests(void **state)
+{
+    (void)state;
+    buf_printf(connection_output(rig.connection), "%*s", (int)CONNECTION_CONGESTED_BYTES, "");
+    assert_true(connection_congested(rig.connection));
+    turn(NULL);
+    assert_int_equal(rig.writables, 1);
 }
 
 static void later_output_queues_behind_a_stream(void **state)
@@ -472,6 +490,7 @@ int main(void)
         LOGGED_IN(a_pause_that_never_ends_cannot_outlast_a_hang_up),
         LOGGED_IN(unread_replies_stop_input_until_they_are_read),
         LOGGED_IN(unread_deliveries_stop_deliveries_but_not_input),
+        LOGGED_IN(writable_follows_a_single_write_that_congests),
         LOGGED_IN(later_output_queues_behind_a_stream),
         LOGGED_IN(last_words_are_given_up_after_the_linger),
         FRESH(a_login_is_due_in_time),
