@@ -59,7 +59,7 @@ struct core_link {
     struct arena arena; /* lasts for one packet */
     struct buf scratch;
     size_t assembling_bytes; /* of bodies that its channels are putting together in memory */
-    struct list downloading; /* consumers in the middle of a large body */
+    struct list congested;   /* consumers that wait for the output to drain */
     struct core_management *management;
 };
 

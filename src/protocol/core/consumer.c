@@ -19,6 +19,7 @@ struct core_consumer {
     int64_t credit;
     /* What it holds, by message id. A message that it holds again hangs on the `tag` of the one before. */
     struct idmap held;
+    struct list congested; /* in the link's list, while a chunk or a marker waits for the output */
 
     bool forced; /* the client waits for a marker */
     uint64_t forced_sequence;
@@ -26,7 +27,6 @@ struct core_consumer {
 
     /* The large body that is on its way out. */
     struct download *download;
-    struct list downloading;
     struct buf prefix;
     bool widens;
     struct core_widener widener;
@@ -52,6 +52,15 @@ static bool is_ready(void *context)
     const struct core_consumer *consumer = context;
 
     return is_running(consumer) && has_credit(consumer) && consumer->download == NULL;
+}
+
+static bool waits_for_output(struct core_consumer *consumer)
+{
+    bool congested = connection_congested(connection_of(consumer));
+
+    if (congested && !list_linked(&consumer->congested))
+        list_append(&consumer->channel->link->congested, &consumer->congested);
+    return congested;
 }
 
 static struct delivery *held_again(const struct delivery *delivery)
@@ -116,7 +125,7 @@ static void on_drained(void *context)
 
     if (!consumer->forced)
         return;
-    if (!is_running(consumer) || (is_ready(consumer) && !connection_congested(connection_of(consumer))))
+    if (!is_running(consumer) || (is_ready(consumer) && !waits_for_output(consumer)))
         put_marker(consumer);
     else if (!timer_running(&consumer->patience))
         timer_start(runtime, &consumer->patience, runtime->now_ms + MARKER_PATIENCE_MS, patience_ended);
@@ -126,7 +135,6 @@ static void end_download(struct core_consumer *consumer)
 {
     if (consumer->download != NULL)
         download_close(&consumer->download);
-    list_remove(&consumer->downloading);
     buf_free(&consumer->prefix);
 }
 
@@ -134,7 +142,7 @@ static void end_download(struct core_consumer *consumer)
 static void proceed(struct core_consumer *consumer)
 {
     if (consumer->download != NULL) {
-        if (has_credit(consumer) && !connection_congested(connection_of(consumer)))
+        if (has_credit(consumer) && !waits_for_output(consumer))
             download_next(consumer->download);
     } else if (consumer->forced && consumer_queue(consumer->consumer) != NULL) {
         consumer_drain(consumer->consumer);
@@ -190,7 +198,6 @@ static void deliver_large(struct core_consumer *consumer, const struct delivery 
     consumer->widens = core_large_type(message) == CORE_TYPE_TEXT;
     consumer->widener = (struct core_widener){0};
     consumer->download = download_open(connection_broker(link->connection), message, on_chunk, consumer);
-    list_append(&link->downloading, &consumer->downloading);
     proceed(consumer);
 }
 
@@ -236,6 +243,7 @@ static const struct consumer_ops consumer_ops = {is_ready, on_delivery, on_drain
 static void close_consumer(struct core_consumer *consumer, bool orderly)
 {
     end_download(consumer);
+    list_remove(&consumer->congested);
     timer_stop(connection_runtime(connection_of(consumer)), &consumer->patience);
     if (orderly)
         consumer_close(&consumer->consumer, OUTCOME_RELEASE);
@@ -433,6 +441,11 @@ void core_consumers_close(struct core_channel *channel, bool orderly)
 
 void core_consumers_writable(struct core_link *link)
 {
-    list_each (consumer, &link->downloading, struct core_consumer, downloading)
+    struct core_consumer *consumer;
+    struct list waiting;
+
+    list_init(&waiting);
+    list_splice(&waiting, &link->congested);
+    while ((consumer = list_pop(&waiting, struct core_consumer, congested)) != NULL)
         proceed(consumer);
 }

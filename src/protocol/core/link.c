@@ -296,7 +296,7 @@ static void *link_open(struct connection *connection)
 
     link->connection = connection;
     link->version = CORE_VERSION_NEWEST;
-    list_init(&link->downloading);
+    list_init(&link->congested);
     set_ttl(link, TTL_DEFAULT_MS);
     return link;
 }

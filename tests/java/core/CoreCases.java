@@ -219,7 +219,8 @@ final class CoreCases extends Cases {
     @Case
     void consumerLimitAndPriority() throws Exception {
         Session session = session();
-        MessageConsumer low = session.createConsumer(session.createQueue(unique + "?max-consumers=2"));
+        session.createProducer(session.createQueue(unique + "?max-consumers=2"));
+        MessageConsumer low = session.createConsumer(queue(session));
         MessageConsumer high = session().createConsumer(session.createQueue(unique + "?consumer-priority=5"));
         raises(JMSException.class, () -> session.createConsumer(queue(session)));
         filled("a", "b");
