@@ -76,17 +76,16 @@ void loader_refuse(struct loader *loader, const struct node *node, const char *l
 const char *loader_format(struct loader *loader, const char *format, ...)
 {
     va_list arguments;
+    char *text;
 
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
+    int length = vasprintf(&text, format, arguments);
     va_end(arguments);
     ASSERT(length >= 0);
-    char *text = arena_alloc(loader->arena, (size_t)length + 1);
+    struct str copy = arena_str(loader->arena, str_make(text, (size_t)length));
 
-    va_start(arguments, format);
-    (void)vsnprintf(text, (size_t)length + 1, format, arguments);
-    va_end(arguments);
-    return text;
+    free(text);
+    return copy.ptr;
 }
 
 const char *loader_path(struct loader *loader, const char *directory, const char *path)

@@ -8,6 +8,7 @@
 #define REGEX_LENGTH_MAX 1024
 #define REGEX_DEPTH_MAX 8
 #define REGEX_SIZE_MAX 4096
+#define OTHER_CHARACTER 0x80
 
 struct translation {
     struct str rest;
@@ -177,8 +178,7 @@ static bool translate_next(struct translation *translation)
         return translate_quantifier(translation, c);
     if (!plain && is_among(c, "()|^"))
         return translate_structure(translation, c);
-    /* The matcher works on bytes, so it could repeat only the last of a longer character. */
-    translation->last_size = c == wildcards->single_word || (c & 0x80) != 0 ? 0 : 1;
+    translation->last_size = c != wildcards->single_word;
     translation->sizes[translation->depth]++;
     if (c == wildcards->single_word)
         buf_printf(&translation->out, "[^%c]+", wildcards->delimiter);
@@ -191,11 +191,37 @@ static bool translate_next(struct translation *translation)
     return true;
 }
 
+/* The matcher works on bytes, so each character becomes one: those beyond ASCII are numbered by their place
+ * in the expression, and all that it does not mention share a byte. So does NUL, which must not end a name
+ * early. False if the expression has too many to number. */
+static bool narrow(struct str text, struct str expression, struct buf *out)
+{
+    bool numbered = true;
+
+    while (text.len > 0) {
+        uint32_t point = utf8_take(&text);
+        uint32_t byte = point > 0 && point < OTHER_CHARACTER ? point : OTHER_CHARACTER;
+        uint32_t number = OTHER_CHARACTER;
+
+        for (struct str rest = expression; byte == OTHER_CHARACTER && rest.len > 0;) {
+            uint32_t mentioned = utf8_take(&rest);
+
+            number += mentioned >= OTHER_CHARACTER;
+            if (mentioned == point)
+                byte = number;
+        }
+        numbered &= byte <= UINT8_MAX;
+        buf_put_u8(out, (uint8_t)byte);
+    }
+    return numbered;
+}
+
 static bool compile_regex(struct pattern *pattern, const struct wildcards *wildcards, struct error *error)
 {
-    struct translation translation = {.rest = pattern->body, .wildcards = wildcards};
+    struct buf body = {0};
+    bool good = pattern->body.len <= REGEX_LENGTH_MAX && narrow(pattern->body, pattern->body, &body);
+    struct translation translation = {.rest = buf_str(&body), .wildcards = wildcards};
     int flags = REG_EXTENDED | REG_NOSUB | (accept_text(&translation, STR("(?i)")) ? REG_ICASE : 0);
-    bool good = pattern->body.len <= REGEX_LENGTH_MAX;
 
     buf_put_str(&translation.out, STR("^("));
     while (good && translation.rest.len > 0)
@@ -209,6 +235,7 @@ static bool compile_regex(struct pattern *pattern, const struct wildcards *wildc
     pattern->regex = xmalloc(sizeof(*pattern->regex));
     good = good && translation.depth == 0 && regcomp(pattern->regex, translation.out.data, flags) == 0;
     buf_free(&translation.out);
+    buf_free(&body);
     if (good)
         return true;
     free(pattern->regex);
@@ -275,17 +302,15 @@ static bool take_word(struct str *text, char delimiter, struct str *word_r)
     return more;
 }
 
-static bool regex_fits(const regex_t *regex, struct str name)
+static bool regex_fits(const struct pattern *pattern, struct str name)
 {
-    char *text = xmalloc(name.len + 1);
+    struct buf text = {0};
 
-    /* A NUL must not end the name early, or a client could choose its settings by what precedes it. */
-    for (size_t i = 0; i < name.len; i++)
-        text[i] = (char)(name.ptr[i] != '\0' ? name.ptr[i] : '\1');
-    text[name.len] = '\0';
-    bool fits = regexec(regex, text, 0, NULL, 0) == 0;
+    narrow(name, pattern->body, &text);
+    buf_put_u8(&text, '\0');
+    bool fits = regexec(pattern->regex, text.data, 0, NULL, 0) == 0;
 
-    free(text);
+    buf_free(&text);
     return fits;
 }
 
@@ -296,7 +321,7 @@ bool pattern_fits(const struct pattern *pattern, struct str name, const struct w
     if (pattern->everything)
         return true;
     if (pattern->regex != NULL)
-        return regex_fits(pattern->regex, name);
+        return regex_fits(pattern, name);
     for (;;) {
         struct str glob;
         struct str word;
