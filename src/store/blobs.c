@@ -108,12 +108,33 @@ static void read_free(struct read *read)
     free(read);
 }
 
+static int compare_ids(const void *left, const void *right)
+{
+    const struct fetch_item *a = left;
+    const struct fetch_item *b = right;
+
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+/* A caller may alternate between files, as with bodies and their notes. In the order of ids, neighbours meet.
+ */
+static void sort_items(struct read *read)
+{
+    for (size_t i = 1; i < read->count; i++) {
+        if (read->items[i].id < read->items[i - 1].id) {
+            qsort(read->items, read->count, sizeof(*read->items), compare_ids);
+            return;
+        }
+    }
+}
+
 static void read_work(struct job *job)
 {
     struct read *read = CONTAINER_OF(job, struct read, job);
 
     read->error.code = ERROR_NONE;
     read->bytes.len = read->copied_bytes;
+    sort_items(read);
     fetch_records(&read->store->folder, read->items, read->count, &read->bytes, &read->error);
 }
 
@@ -141,7 +162,7 @@ static void read_done(struct job *job)
         const struct fetch_item *item = &read->items[i];
 
         if (ok)
-            blobs[i] = str_make(bytes + item->blob_at, item->blob_size);
+            blobs[item->place] = str_make(bytes + item->blob_at, item->blob_size);
         if (item->shelf != NULL)
             item->shelf->readers--;
     }
@@ -156,7 +177,8 @@ static void read_done(struct job *job)
 static struct fetch_item copy_unwritten(struct read *read, const struct shelf *shelf, uint32_t slot)
 {
     const struct batch *batch = CONTAINER_OF(shelf, struct batch, shelf);
-    struct fetch_item item = {.blob_at = read->bytes.len,
+    struct fetch_item item = {.id = shelf_id(shelf, slot),
+                              .blob_at = read->bytes.len,
                               .blob_size = shelf_span(shelf, slot) - RECORD_HEADER_BYTES};
 
     buf_put(&read->bytes, batch->bytes.data + shelf->offsets[slot] + RECORD_HEADER_BYTES, item.blob_size);
@@ -184,6 +206,7 @@ void store_read(struct store *store, const uint64_t *blobs, size_t count, store_
             read->items[i] = fetch_item_at(shelf, slot);
             shelf->readers++;
         }
+        read->items[i].place = i;
     }
     read->copied_bytes = read->bytes.len;
     list_append(&store->reads, &read->link);

@@ -12,12 +12,15 @@ struct fetch_item {
     /* Results: where the blob is in the buffer. Its record's header lies just before it. */
     size_t blob_at;
     size_t blob_size;
+    size_t place; /* for the caller */
 };
 
 static inline struct fetch_item fetch_item_at(struct shelf *shelf, uint32_t slot)
 {
-    return (struct fetch_item){shelf, shelf_id(shelf, slot), shelf->offsets[slot], shelf_span(shelf, slot), 0,
-                               0};
+    return (struct fetch_item){.shelf = shelf,
+                               .id = shelf_id(shelf, slot),
+                               .offset = shelf->offsets[slot],
+                               .span = shelf_span(shelf, slot)};
 }
 
 /* Appends to `into`. */

@@ -34,6 +34,7 @@ struct journal {
     struct job job;
     struct writer writer;
     struct append append;
+    bool last_resort;      /* the reserve had been given up before this attempt */
     uint32_t active_bytes; /* how much this run has written to the last segment */
     uint64_t ticket;
     uint64_t synced;

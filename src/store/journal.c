@@ -119,7 +119,7 @@ uint64_t store_synced(const struct store *store)
 
 bool store_busy(const struct store *store)
 {
-    return batch_bytes(&store->journal.open) >= MIN(BUSY_BYTES, MAX(store->segment_bytes, 64 * KIB));
+    return batch_bytes(&store->journal.open) >= MIN(BUSY_BYTES, MAX(store->segment_bytes / 2, 32 * KIB));
 }
 
 size_t journal_pending_bytes(const struct store *store)
@@ -217,9 +217,7 @@ static void append_done(struct job *job)
     struct journal *journal = &store->journal;
     const struct error *error = &journal->append.error;
     /* A stop waits for no outside help, but does try once with the reserve. */
-    bool hopeless = store->stopping && store->space.exhausted && store->space.reserve_bytes == 0 &&
-                    journal->append.segment_bytes == space_next_segment_bytes(store) &&
-                    store->upkeep.chore != CHORE_TIDYING;
+    bool hopeless = store->stopping && journal->last_resort;
 
     journal->state = JOURNAL_STALLED;
     journal->written_ms = store->runtime->now_ms;
@@ -246,6 +244,8 @@ static void submit(struct store *store)
     struct shelf *spare = list_first(&store->upkeep.spares, struct shelf, link);
 
     append->segment_bytes = space_next_segment_bytes(store);
+    journal->last_resort =
+        store->space.exhausted && store->space.reserve_bytes == 0 && store->upkeep.chore != CHORE_TIDYING;
     append->spare = 0;
     append->spare_taken = false;
     append->error.code = ERROR_NONE;
@@ -312,11 +312,19 @@ static int64_t next_due_ms(const struct store *store)
     return batch_bytes(open) > 0 ? open->due_ms : journal->written_ms + MARK_DELAY_MS;
 }
 
+/* A journal that has stalled cannot be checkpointed, and so could never free the room that it waits for. On
+ * the last of the space, reclaiming therefore goes first. The end of each chore brings another turn. */
+static bool yields_to_upkeep(const struct store *store)
+{
+    return store->journal.state == JOURNAL_FREE && store->upkeep.chore != CHORE_NONE &&
+           store_space(store) == STORE_SPACE_RESERVE;
+}
+
 void journal_flush(struct store *store)
 {
     struct journal *journal = &store->journal;
 
-    if (journal->state == JOURNAL_WRITING)
+    if (journal->state == JOURNAL_WRITING || yields_to_upkeep(store))
         return;
     int64_t due_ms = next_due_ms(store);
 

@@ -71,20 +71,30 @@ void space_exhausted(struct store *store, const struct error *error)
     store->upkeep.review_ms = store->runtime->now_ms;
 }
 
+/* What is really free, less the least that the next checkpoint and its batch will take. */
+static uint64_t slack_bytes(const struct store *store)
+{
+    uint64_t free = store->space.disk.free_bytes;
+    uint64_t checkpoint = store->upkeep.checkpoint_bytes;
+
+    return free - MIN(free, checkpoint + checkpoint / 2 + journal_pending_bytes(store) + 3 * BLOCK_BYTES);
+}
+
 uint32_t space_next_segment_bytes(const struct store *store)
 {
-    /* Small segments leave room for the checkpoint that reclaims them. */
-    if (store_space(store) == STORE_SPACE_RESERVE)
-        return (uint32_t)MIN(round_to_blocks(journal_reserve_bytes(store) / 4), store->segment_bytes);
-    return store->segment_bytes;
+    if (store_space(store) != STORE_SPACE_RESERVE)
+        return store->segment_bytes;
+    /* Small segments leave room for the compaction and the checkpoint that reclaim them. */
+    uint64_t bytes = MIN(journal_reserve_bytes(store), slack_bytes(store)) / 4;
+
+    return (uint32_t)MIN(bytes / BLOCK_BYTES * BLOCK_BYTES, store->segment_bytes);
 }
 
 uint64_t space_for_compaction(const struct store *store)
 {
-    uint64_t free = store->space.disk.free_bytes;
-    uint64_t needed = checkpoint_room_bytes(store) + space_next_segment_bytes(store);
+    uint64_t slack = slack_bytes(store);
 
-    return free - MIN(free, needed + journal_pending_bytes(store));
+    return slack - MIN(slack, space_next_segment_bytes(store));
 }
 
 /* Lack of space is no failure here: the reserve is then missing, which the loop can see. */

@@ -84,21 +84,31 @@ static void on_deliver(void *context, struct delivery *delivery)
         thing->now.place = PLACE_EXPIRED;
         sim_count(sim, COUNT_EXPIRIES);
     }
-    if (thing->now.place != place || thing->held)
+    if (thing->now.place != place || (thing->held && worker->manner != MANNER_BROWSING))
         sim_fail(sim, "#%zu was delivered from %s, but it is %s", index, queue_names[worker->queue],
                  thing->held ? "held" : place_name(thing->now.place));
     if (worker->held_count == worker->window)
         sim_fail(sim, "#%zu was delivered without credit", index);
+    if (worker->manner == MANNER_SELECTIVE && delivery->message->headers.priority == PRIORITY_DEFAULT)
+        sim_fail(sim, "#%zu does not match its consumer's selector", index);
+    if (delivery->message->large_bytes > 0)
+        read_large(sim, delivery->message, thing->message);
+    if (worker->manner == MANNER_BROWSING)
+        return;
     if (place == PLACE_HOME)
         check_delivery_at_home(sim, index, delivery);
-    /* With a ticket, the protocol would hold the delivery back until that is synced. */
-    thing->exposed |=
-        place == PLACE_HOME && broker_claim(sim->broker) <= store_synced(broker_store(sim->broker));
+    if (worker->manner == MANNER_PRESETTLED) {
+        /* The broker acknowledges it after this call. Nobody waits for that, so only a later action confirms
+         * it. */
+        expect_outcome(sim, index, OUTCOME_ACK, -1);
+        model_end_action(&sim->model, UINT64_MAX);
+        worker->window--;
+        return;
+    }
+    thing->exposed = place == PLACE_HOME;
     thing->held = true;
     delivery->tag = index;
     worker->held[worker->held_count++] = delivery;
-    if (delivery->message->large_bytes > 0)
-        read_large(sim, delivery->message, thing->message);
 }
 
 static bool on_ready(void *context)
@@ -118,18 +128,22 @@ static void on_cancelled(void *context, const struct error *why)
     sim_fail(((struct worker *)context)->sim, "a consumer was cancelled: %s", why->text);
 }
 
-void worker_open(struct worker *worker, int queue, size_t window)
+void worker_open(struct worker *worker, int queue, enum manner manner, size_t window)
 {
     static const struct consumer_ops ops = {on_ready, on_deliver, on_drained, on_cancelled};
     struct sim *sim = worker->sim;
     struct error error;
+    struct consumer_options options = {.browse = manner == MANNER_BROWSING,
+                                       .presettled = manner == MANNER_PRESETTLED};
 
+    if (manner == MANNER_SELECTIVE)
+        options.filter = STR("AMQPriority <> 4");
     if (queue == QUEUE_EXTRA && sim_thing(sim, sim->extra_queue)->now.place != PLACE_HOME)
         return;
-    sim_trace(sim, "consume from %s, window %zu", queue_names[queue], window);
-    *worker = (struct worker){.sim = sim, .serial = ++sim->last_serial, .queue = queue, .window = window};
-    worker->consumer = consumer_open(sim->session, sim_queue(sim, queue), &(struct consumer_options){0}, &ops,
-                                     worker, &error);
+    sim_trace(sim, "consume from %s, manner %d, window %zu", queue_names[queue], manner, window);
+    *worker = (struct worker){
+        .sim = sim, .serial = ++sim->last_serial, .queue = queue, .manner = manner, .window = window};
+    worker->consumer = consumer_open(sim->session, sim_queue(sim, queue), &options, &ops, worker, &error);
     if (worker->consumer == NULL)
         sim_fail(sim, "no consumer on %s: %s", queue_names[queue], error.text);
     consumer_wake(worker->consumer);

@@ -62,15 +62,18 @@ void model_confirm(struct model *model, uint64_t synced)
 
 void model_end_life(struct model *model)
 {
-    /* The next process gives the same tickets out again. */
-    for (size_t i = 0; i < model->change_count; i++)
+    /* The next process gives the same tickets out again, and may have a message in its former place. */
+    for (size_t i = 0; i < model->change_count; i++) {
+        struct thing *thing = &model->things[model->changes[i].thing];
+
         model->changes[i].ticket = UINT64_MAX;
+        thing->exposed &= model->changes[i].state.place == thing->confirmed.place;
+    }
     for (size_t i = 0; i < model->thing_count; i++) {
         struct thing *thing = &model->things[i];
 
         thing->held = false;
         thing->enlisted_by = 0;
-        thing->exposed &= thing->now.place == thing->confirmed.place;
         if (!thing->durable)
             thing->now = thing->confirmed = (struct state){.place = PLACE_GONE};
     }

@@ -99,8 +99,10 @@ void produce(struct sim *sim, struct transaction *transaction, struct steps *ste
         send.headers.group = sim_one_in(sim, 2) ? STR("left") : STR("right");
     sent.has_duplicate_id =
         send.headers.durable && !sent.large && sent.first_queue != QUEUE_EXTRA && sim_one_in(sim, 10);
-    if (session_room(sim->session, address_of(&sent)) != ROOM_FREE)
+    if (session_room(sim->session, address_of(&sent)) != ROOM_FREE) {
+        sim_count(sim, COUNT_BLOCKED_SENDS);
         return;
+    }
     enum send_result result = submit(sim, &send, number, &sent);
 
     if (result == SEND_REFUSED)

@@ -37,6 +37,7 @@ extern const char *const queue_names[QUEUE_COUNT];
     ROW(STOPS, "clean stops")                                     \
     ROW(IO_FAILURES, "failed writes and syncs")                   \
     ROW(FULL_DISKS, "full disks")                                 \
+    ROW(BLOCKED_SENDS, "sends held back for lack of room")        \
     ROW(CLOCK_STEPS, "clock steps")                               \
     ROW(RELOADS, "reloads")                                       \
     ROW(CHECKPOINTS, "checkpoints")                               \
@@ -81,11 +82,19 @@ struct sent {
     bool has_duplicate_id;
 };
 
+enum manner {
+    MANNER_PLAIN,
+    MANNER_SELECTIVE,
+    MANNER_BROWSING,
+    MANNER_PRESETTLED,
+};
+
 struct worker {
     struct sim *sim;
     struct consumer *consumer;
     uint64_t serial;
     int queue;
+    enum manner manner;
     size_t window;
     size_t held_count;
     struct delivery *held[WINDOW_MAX]; /* each one's tag is its thing */
@@ -125,6 +134,7 @@ struct sim {
     struct fake_disk *disk;
     struct broker_options options;
     struct policy policy;
+    uint64_t capacity;    /* of the disk, while nobody else fills it */
     unsigned send_weight; /* against the others': some runs build a backlog, and some keep up */
 
     struct model model;
@@ -191,7 +201,7 @@ void read_large(struct sim *sim, struct message *message, size_t number);
 void stop_reading_large(struct sim *sim);
 
 /* consumer.c */
-void worker_open(struct worker *worker, int queue, size_t window);
+void worker_open(struct worker *worker, int queue, enum manner manner, size_t window);
 void worker_close(struct worker *worker, enum outcome outcome);
 /* Takes one delivery off the worker's hands. */
 struct delivery *worker_take(struct worker *worker, size_t place);

@@ -30,6 +30,7 @@ static void add_step(struct sim *sim, struct transaction *transaction, struct st
     sim_trace(sim, "enlist #%zu: %s", (size_t)delivery->tag, outcome_name(settlement.outcome));
     steps_add(steps, (struct step){.thing = delivery->tag, .outcome = settlement.outcome});
     sim_thing(sim, delivery->tag)->enlisted_by = worker->serial;
+    sim_thing(sim, delivery->tag)->exposed &= settlement.outcome != OUTCOME_RELEASE;
     transaction_settle(transaction, delivery, &settlement);
     sim_claim(sim);
 }

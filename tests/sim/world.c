@@ -9,8 +9,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define ROOMY_BYTES ((uint64_t)1 << 40)
-
 const char *const queue_names[QUEUE_COUNT] = {"work", "jobs", "news.a", "news.b", "extra", "DLQ", "expired"};
 
 void sim_fail(const struct sim *sim, const char *format, ...)
@@ -264,7 +262,9 @@ static void consume(struct sim *sim)
     if (worker->consumer == NULL) {
         int queue = (int)sim_below(sim, QUEUE_COUNT);
 
-        worker_open(worker, queue, 1 + sim_below(sim, sim_one_in(sim, 2) ? 2 : WINDOW_MAX));
+        enum manner manner = sim_one_in(sim, 4) ? (enum manner)(1 + sim_below(sim, 3)) : MANNER_PLAIN;
+
+        worker_open(worker, queue, manner, 1 + sim_below(sim, sim_one_in(sim, 2) ? 2 : WINDOW_MAX));
     } else if (sim_one_in(sim, 12)) {
         worker_close(worker, sim_one_in(sim, 2) ? OUTCOME_LOST : OUTCOME_RELEASE);
     } else {
@@ -279,10 +279,10 @@ static void consume(struct sim *sim)
 static void change_free_space(struct sim *sim)
 {
     bool fill = sim_one_in(sim, 2);
+    uint64_t filled = fake_disk_used_bytes(sim->disk) + sim_below(sim, 4) * 50 * KIB;
 
     sim_trace(sim, "the disk is %s", fill ? "filled" : "cleared");
-    fake_disk_set_capacity(sim->disk, fill ? fake_disk_used_bytes(sim->disk) + sim_below(sim, 4) * 50 * KIB
-                                           : ROOMY_BYTES);
+    fake_disk_set_capacity(sim->disk, fill ? MIN(filled, sim->capacity) : sim->capacity);
     sim->campaign->counts[COUNT_FULL_DISKS] += fill;
 }
 
@@ -359,7 +359,7 @@ static void live(struct sim *sim)
     if (sim_one_in(sim, 30))
         step_wall_clock(sim);
     if (sim_one_in(sim, 3))
-        fake_disk_set_capacity(sim->disk, ROOMY_BYTES);
+        fake_disk_set_capacity(sim->disk, sim->capacity);
 }
 
 /* The first thing that a consumer could still get, or NULL. */
@@ -378,7 +378,7 @@ static void drain_queue(struct sim *sim, int queue)
 {
     struct worker *worker = &sim->workers[0];
 
-    worker_open(worker, queue, WINDOW_MAX);
+    worker_open(worker, queue, MANNER_PLAIN, WINDOW_MAX);
     if (worker->consumer == NULL)
         return;
     for (settle_for(sim, 1, 1); worker->held_count > 0; settle_for(sim, 1, 1)) {
@@ -393,12 +393,12 @@ static void last_life(struct sim *sim)
 {
     struct store_stats stats;
 
-    fake_disk_set_capacity(sim->disk, ROOMY_BYTES);
+    fake_disk_set_capacity(sim->disk, sim->capacity);
     if (!start(sim, false))
         sim_fail(sim, "the broker failed without a fault");
     for (unsigned ticks = 0; ticks < 50; ticks++)
         tick(sim);
-    fake_disk_set_capacity(sim->disk, ROOMY_BYTES);
+    fake_disk_set_capacity(sim->disk, sim->capacity);
     if (sim->scan != NULL)
         scan_close(&sim->scan);
     finish_transactions(sim);
@@ -420,6 +420,8 @@ static void last_life(struct sim *sim)
     if (stats.live_bytes > 0 || fake_disk_used_bytes(sim->disk) > 2 * MIB)
         sim_fail(sim, "an empty broker has %" PRIu64 " live bytes, and uses %" PRIu64, stats.live_bytes,
                  fake_disk_used_bytes(sim->disk));
+    if (store_space(broker_store(sim->broker)) != STORE_SPACE_OK)
+        sim_fail(sim, "an empty broker takes no messages");
     stop_cleanly(sim);
     end_process(sim);
 }
@@ -443,6 +445,10 @@ void sim_run(struct campaign *campaign, uint64_t seed, unsigned lives)
     /* The smaller caches spill almost everything. */
     sim->options.cache_bytes = 2 * KIB << 3 * sim_below(sim, 4);
     sim->options.config = choose_config(sim);
+    /* Some runs fill their disk by themselves, and must get out of that unaided. */
+    sim->capacity =
+        sim_one_in(sim, 4) ? 256 * KIB + 12 * sim->options.store.segment_bytes : (uint64_t)1 << 40;
+    fake_disk_set_capacity(sim->disk, sim->capacity);
     sim->send_weight = 20 + (unsigned)sim_below(sim, 120);
     sim->extra_queue = model_add(&sim->model, (struct thing){.durable = true});
     close_client(sim);

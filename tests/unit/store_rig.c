@@ -236,11 +236,19 @@ bool rig_read_all(struct rig *rig)
     uint64_t *blobs = xcalloc(rig->steps + 1, sizeof(*blobs));
 
     for (size_t item = 1; item <= rig->steps; item++) {
-        if (rig_holds(rig, item)) {
-            reading.items[reading.count] = item;
-            blobs[reading.count++] = rig->items[item].blob;
-        }
+        if (rig_holds(rig, item))
+            reading.items[reading.count++] = item;
     }
+    /* Out of order, as a queue's bodies and notes are. */
+    for (size_t i = 0; i < reading.count / 2; i += 2) {
+        size_t other = reading.count - 1 - i;
+        size_t item = reading.items[i];
+
+        reading.items[i] = reading.items[other];
+        reading.items[other] = item;
+    }
+    for (size_t i = 0; i < reading.count; i++)
+        blobs[i] = rig->items[reading.items[i]].blob;
     store_read(rig->store, blobs, reading.count, on_read, &reading);
     free(blobs);
     fake_runtime_settle(&rig->fake);
