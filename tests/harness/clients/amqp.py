@@ -148,6 +148,9 @@ class _ProtonConnection(Connection):
 
     @_as_client_error()
     def disconnect(self):
+        # Its own close would wait out the whole time limit on a socket that has gone.
+        self._connection.conn.close()
+        self._connection.wait(lambda: self._connection.conn.state & proton.Endpoint.REMOTE_CLOSED)
         self._connection.close()
 
 
