@@ -32,9 +32,11 @@ static void user_store_free(struct user_store *store)
 static bool user_store_read(struct user_store *store, const struct config *config, struct error *error)
 {
     store->lock = open(config->etc_directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (store->lock < 0 || flock(store->lock, LOCK_EX) != 0)
-        return error_set(error, ERROR_IO, "%s: %s; name the instance with --instance", config->etc_directory,
-                         strerror(errno));
+    if (store->lock < 0 || flock(store->lock, LOCK_EX) != 0) {
+        error_set(error, ERROR_IO, "%s: %s; name the instance with --instance", config->etc_directory,
+                  strerror(errno));
+        return false;
+    }
     store->realm = realm_load(config, error);
     if (store->realm == NULL)
         return false;
@@ -46,8 +48,9 @@ static bool user_store_read(struct user_store *store, const struct config *confi
             return security_read_file(store->module->users_path, &store->users, error) &&
                    security_read_file(store->module->roles_path, &store->roles, error);
     }
-    return error_set(error, ERROR_UNSUPPORTED, "the entry %s of login.config has no PropertiesLoginModule",
-                     store->realm->domain);
+    error_set(error, ERROR_UNSUPPORTED, "the entry %s of login.config has no PropertiesLoginModule",
+              store->realm->domain);
+    return false;
 }
 
 static int with_store(const struct cli_args *args, int (*work)(const struct cli_args *, struct user_store *))
