@@ -132,8 +132,9 @@ def as_compared(case, value):
 
 
 def same_id(received, sent):
-    """JMS libraries show a foreign id with a prefix, since theirs must start with "ID:"."""
-    return received in (sent, f"ID:{sent}", f"ID:AMQP_NO_PREFIX:{sent}")
+    """A JMS id must start with "ID:", and Core's must be a UUID: as in Artemis, any other is a property."""
+    shown = received.properties.get("NATIVE_MESSAGE_ID", received.message_id)
+    return shown in (sent, f"ID:{sent}", f"ID:AMQP_NO_PREFIX:{sent}")
 
 
 def check(case, sent, received):
@@ -143,7 +144,7 @@ def check(case, sent, received):
     for name, value in sent.properties.items():
         assert as_compared(case, received.properties[name]) == as_compared(case, value), name
     if sent.message_id:
-        assert same_id(received.message_id, sent.message_id)
+        assert same_id(received, sent.message_id)
     for name in "correlation_id", "reply_to", "priority", "durable":
         assert getattr(received, name) == getattr(sent, name), name
     if case.route == "dead_letter" or not sent.expires_ms:

@@ -135,11 +135,6 @@ bool stomp_head_parse(struct stomp_frame *frame, struct str head, enum stomp_ver
     if (!utf8_valid(head))
         return error_set(error, ERROR_INVALID, "the frame's headers are not UTF-8");
     frame->command = take_line(&head);
-    /* These come before a version is agreed. CONNECT is never escaped; STOMP exists only from 1.1 on. */
-    if (str_eq(frame->command, STR("CONNECT")))
-        version = STOMP_1_0;
-    else if (str_eq(frame->command, STR("STOMP")))
-        version = STOMP_1_2;
     for (struct str line = take_line(&head); ok && line.len > 0; line = take_line(&head))
         ok = parse_header(frame, &seen, line, version, error);
     map_free(&seen);

@@ -26,7 +26,8 @@ struct stomp_frame {
 /* Looks for the blank line, going on from `*scanned`, which starts at 0. `*length_r` is the head's length
  * with that line, or 0 if more bytes are needed. */
 bool stomp_head_find(struct str bytes, size_t *scanned, size_t *length_r, struct error *error);
-/* Replaces what the frame held. On failure it keeps the headers before the bad one. */
+/* Replaces what the frame held. On failure it keeps the headers before the bad one. The first frame of a
+ * connection is never escaped, so read it as 1.0. */
 bool stomp_head_parse(struct stomp_frame *frame, struct str head, enum stomp_version version,
                       struct error *error);
 void stomp_frame_clear(struct stomp_frame *frame);

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import enum
+import threading
 from dataclasses import dataclass, field
 
 from ..relay import Relay
@@ -133,9 +134,14 @@ class Connection(abc.ABC):
     def crash(self):
         """Drops the socket without a word, and returns once the broker has noticed."""
         if self.relay:
-            self.relay.cut()
-            with contextlib.suppress(Exception):
-                self.close()
+            relay, self.relay = self.relay, None
+            relay.cut()
+            # A library that has not noticed yet may wait a long time for the broker's goodbye.
+            threading.Thread(target=self._free, daemon=True).start()
+
+    def _free(self):
+        with contextlib.suppress(Exception):
+            self.disconnect()
 
     def __enter__(self):
         return self
