@@ -273,7 +273,8 @@ class Case:
             if can_say not in self.client.can or "lost" in why.history:
                 why = replace(why, reason=None)
             # A loss together with other messages is in the history, but is no failure.
-            result = replace(result, why=replace(why, history=why.history[len(why.history) - why.failures :]))
+            history = [outcome for outcome in why.history if outcome != "suspect"]
+            result = replace(result, why=replace(why, history=history))
         return result
 
 
