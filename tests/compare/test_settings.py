@@ -6,6 +6,7 @@ import zipfile
 from xml.etree import ElementTree
 
 import pytest
+
 from harness import TESTS, java, reprise
 from harness.artemis import JVM, Artemis
 from harness.settings_cases import CASES, PERMISSIONS, document, explain, on, wildcards

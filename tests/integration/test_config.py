@@ -7,12 +7,13 @@ import select
 import socket
 
 import pytest
+
 from harness import HOST, TESTS, reprise
 from harness.settings_cases import CASES, explain
 
 EXAMPLE = TESTS.parent / "etc" / "broker.xml"
 INCLUDE = '<xi:include xmlns:xi="http://www.w3.org/2001/XInclude" href="{}">{}</xi:include>'
-PLUGINS = "org.apache.activemq.artemis.core.server.plugin.impl"
+LOGGING_PLUGIN = "org.apache.activemq.artemis.core.server.plugin.impl.LoggingActiveMQServerPlugin"
 
 
 def setting(match, **values):
@@ -166,7 +167,7 @@ def test_a_likely_mistake_is_one_warning(write, core, advice):
         with_target(setting("DLQ", no_expiry="true"), expiry_delay=1000),
         with_target(setting("DLQ", expiry_delay=1000)),
         "<thread-pool-max-size>9</thread-pool-max-size><metrics><jvm-gc>true</jvm-gc></metrics>",
-        f'<broker-plugins><broker-plugin class-name="{PLUGINS}.LoggingActiveMQServerPlugin"/></broker-plugins>',
+        f'<broker-plugins><broker-plugin class-name="{LOGGING_PLUGIN}"/></broker-plugins>',
         "<ha-policy><primary-only/></ha-policy><bridges> </bridges><store><file-store/></store>",
         acceptor('vm://0</acceptor><acceptor name="b">tcp://localhost:0?useEpoll=true;'),
     ],
