@@ -17,6 +17,8 @@ struct translation {
     size_t sizes[REGEX_DEPTH_MAX + 1]; /* of each open group so far, in atoms */
     size_t last_size;                  /* of what a quantifier here would repeat; 0 if there is nothing */
     int depth;
+    size_t run_length;
+    bool has_alternatives; /* outside any group */
 };
 
 static bool is_among(char c, const char *set)
@@ -216,6 +218,23 @@ static bool narrow(struct str text, struct str expression, struct buf *out)
     return numbered;
 }
 
+/* Takes the next step of the translation, and keeps the longest run of plain characters outside any group. */
+static bool translate_with_clue(struct translation *translation, char clue[PATTERN_CLUE_SIZE])
+{
+    const char *at = translation->rest.ptr;
+    char c = *at;
+    bool good = translate_next(translation);
+    bool repeated = translation->rest.len > 0 && is_among(translation->rest.ptr[0], "?+*{");
+    bool plain =
+        (isalnum((unsigned char)c) || is_among(c, "._-/:")) && c != translation->wildcards->single_word;
+
+    translation->has_alternatives |= c == '|' && translation->depth == 0;
+    translation->run_length = plain && !repeated && translation->depth == 0 ? translation->run_length + 1 : 0;
+    if (translation->run_length > strlen(clue) && translation->run_length < PATTERN_CLUE_SIZE)
+        memcpy(clue, at + 1 - translation->run_length, translation->run_length);
+    return good && translation->sizes[translation->depth] <= REGEX_SIZE_MAX;
+}
+
 static bool compile_regex(struct pattern *pattern, const struct wildcards *wildcards, struct error *error)
 {
     struct buf body = {0};
@@ -225,7 +244,9 @@ static bool compile_regex(struct pattern *pattern, const struct wildcards *wildc
 
     buf_put_str(&translation.out, STR("^("));
     while (good && translation.rest.len > 0)
-        good = translate_next(&translation) && translation.sizes[translation.depth] <= REGEX_SIZE_MAX;
+        good = translate_with_clue(&translation, pattern->clue);
+    if (translation.has_alternatives || (flags & REG_ICASE) != 0)
+        pattern->clue[0] = '\0';
     if (pattern->any_words) {
         buf_put_u8(&translation.out, '(');
         put_literal(&translation.out, wildcards->delimiter);
@@ -306,6 +327,9 @@ static bool regex_fits(const struct pattern *pattern, struct str name)
 {
     struct buf text = {0};
 
+    if (pattern->clue[0] != '\0' &&
+        (name.len == 0 || memmem(name.ptr, name.len, pattern->clue, strlen(pattern->clue)) == NULL))
+        return false;
     narrow(name, pattern->body, &text);
     buf_put_u8(&text, '\0');
     bool fits = regexec(pattern->regex, text.data, 0, NULL, 0) == 0;

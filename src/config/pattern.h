@@ -8,12 +8,16 @@
 
 #include <regex.h>
 
+#define PATTERN_CLUE_SIZE 32
+
 struct pattern {
     struct str body;   /* without the any-words at its end, and the delimiter before that */
     struct str prefix; /* what every name that fits starts with */
     bool any_words;
     bool everything;
-    regex_t *regex; /* NULL for a plain one */
+    regex_t *regex;               /* NULL for a plain one */
+    char clue[PATTERN_CLUE_SIZE]; /* text that every name which fits the regex holds: far cheaper to look for
+                                   */
 };
 
 bool pattern_is_wild(struct str match, const struct wildcards *wildcards);

@@ -338,11 +338,9 @@ const struct rule rules_http[] = {
     APPLIED("allowed-host", KIND_NAME, .repeats = true),
     APPLIED("key-store-path", KIND_NAME, HTTP(tls.key_store_path, NULL)),
     APPLIED("key-store-password", KIND_TEXT, HTTP(tls.key_store_password, NULL)),
-    APPLIED("key-store-type", KIND_NAME, HTTP(tls.key_store_type, NULL)),
     APPLIED("key-store-alias", KIND_NAME, HTTP(tls.key_store_alias, NULL)),
     APPLIED("trust-store-path", KIND_NAME, HTTP(tls.trust_store_path, NULL)),
     APPLIED("trust-store-password", KIND_TEXT, HTTP(tls.trust_store_password, NULL)),
-    APPLIED("trust-store-type", KIND_NAME, HTTP(tls.trust_store_type, NULL)),
     APPLIED("need-client-auth", KIND_BOOL, HTTP(tls.need_client_auth, "false"), .strict = true),
     {0},
 };

@@ -80,6 +80,12 @@ static void prepare_match(struct loader *loader, struct match *match, bool for_s
         return;
     }
     match->wild = !match->literal && pattern_is_wild(key, wildcards);
+    if (match->wild && without_queue(key).len != key.len) {
+        match->wild = false;
+        loader_report(
+            loader, FINDING_WARNING, match->node,
+            "wildcards do not work in address::queue, so this guards only a queue of that very name");
+    }
     if (match->wild && !pattern_compile(&match->pattern, key, wildcards, &error))
         loader_report(loader, FINDING_ERROR, match->node, "%s", error.text);
 }

@@ -10,7 +10,7 @@ JVM = ["-Dfile.encoding=UTF-8", "-Dorg.slf4j.simpleLogger.log.org.apache.activem
 
 
 class Artemis(Broker):
-    """Takes the options of `Instance`, and stands in for a `Broker` wherever only clients and `stats` are used.
+    """Takes the options of `Instance`, and stands in for a `Broker` where only clients and `stats` are used.
 
         with Artemis(tmp_path, queues=["work"], users={"alice": ("secret", ["admin"])}) as artemis:
             artemis.start()

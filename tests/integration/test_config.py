@@ -137,6 +137,7 @@ WARNINGS = [
     (with_target(redelivery_delay_multiplier=2), "does nothing without a <redelivery-delay>"),
     (with_target(setting("q", redelivery_delay=5)) + QUEUE, 'that queue\'s address is "a"'),
     (with_target(setting("a::q")), 'every queue of "a"'),
+    ('<security-settings><security-setting match="a.*::q"/></security-settings>', "wildcards do not work"),
     (with_target(setting("#")), "duplicate match"),
     (with_target(expiry_delay=1000), 'reaches the dead-letter address "DLQ"'),
     (with_target(max_delivery_attempts=0), "0 means unlimited"),
