@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -294,7 +295,7 @@ def test_a_256_mib_file_passes_in_little_memory(shared, run, tmp_path):
 
         def ended():
             nonlocal peak
-            status = (tmp_path / f"/proc/{command.pid}/status").read_text()
+            status = Path(f"/proc/{command.pid}/status").read_text()
             peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
             return command.poll() is not None
 
@@ -302,8 +303,8 @@ def test_a_256_mib_file_passes_in_little_memory(shared, run, tmp_path):
         assert command.returncode == 0, command.stderr.read()
         return peak
 
-    assert peak_kib("producer", "--file", tmp_path / "in") < 128 * 1024
-    assert peak_kib("consumer", "--message-count", 1, "--outcome", "fail", "--reason", "big") < 128 * 1024
+    assert 0 < peak_kib("producer", "--file", tmp_path / "in") < 128 * 1024
+    assert 0 < peak_kib("consumer", "--message-count", 1, "--outcome", "fail", "--reason", "big") < 128 * 1024
     run("consumer", "DLQ", "--filter", "_RP_REASON = 'big'", "--message-count", 1, "--file", tmp_path / "out")
     assert filecmp.cmp(tmp_path / "in", tmp_path / "out", shallow=False)
     (tmp_path / "in").unlink()
@@ -357,3 +358,45 @@ def test_tables_align_wide_characters_and_drop_control_ones(broker):
         client.declare("x\x9b2J", address="a")
     rows = broker.cli("queue", "stat").stdout.splitlines()
     assert {"plain  a", "日本   a", "x 2J   a"} <= {row[: row.find(" a ") + 2] for row in rows}
+
+
+def test_a_waiting_consumer_outlives_the_brokers_time_out_and_reports_its_stop(make_broker):
+    broker = make_broker(core="<connection-ttl-override>1500</connection-ttl-override>")
+    consumer = broker.spawn("consumer", "--json")
+    broker.wait_for_queue("TEST", consumers=1)
+    broker.cli("producer", "--message", "late", "--delay", 2000)
+    assert json.loads(consumer.stdout.readline())["body"] == "late"
+    broker.stop()
+    assert consumer.wait(PATIENCE) == 1
+    assert re.search("stop|shut", consumer.stderr.read())
+
+
+def test_a_producer_counts_only_confirms_when_the_broker_dies(broker):
+    producer = broker.spawn("producer", "--message-count", 10**9, "--json")
+    wait_until(lambda: broker.stats().get("TEST", {}).get("messages", 0) > 1000)
+    broker.kill()
+    output, errors = producer.communicate(timeout=PATIENCE)
+    assert producer.returncode == 1 and "connection" in errors
+    assert broker.start().stats()["TEST"]["messages"] >= json.loads(output)["sent"]
+
+
+def test_progress_shows_on_a_terminal(shared, run):
+    run("producer", "once.progress", "--message-count", 10)
+    run("consumer", "once.progress", "--message-count", 10, "--outcome", "reject", "--reason", "progress")
+    screen, terminal = os.openpty()
+    command = [
+        BINARY,
+        "dlq",
+        "retry",
+        "DLQ",
+        "--filter",
+        "_RP_REASON = 'progress'",
+        "--rate",
+        "8",
+        "--url",
+        shared.url,
+    ]
+    subprocess.run(command, stdout=terminal, stderr=terminal, timeout=PATIENCE, check=True)
+    assert re.search(rb"\r\d+ of \d+\x1b\[K", os.read(screen, 65536))
+    os.close(screen)
+    os.close(terminal)

@@ -315,3 +315,12 @@ def test_heartbeats_are_sent_and_silence_is_a_fault(shared):
             "WELCOME",
             "HEARTBEAT",
         ]
+
+
+def test_an_acceptors_prefixes_choose_the_routing(make_broker):
+    with native.connect(make_broker(acceptor="anycastPrefix=q/;multicastPrefix=t/")) as client:
+        listeners = [client.subscribe("t/news", routing=0) for _ in range(2)]
+        client.publish("t/news", "to all", routing=0)
+        client.publish("q/work", "to one", routing=0, large=True)
+        assert [listener.receive().body for listener in listeners] == ["to all"] * 2
+        assert bodies(client.browse("work")) == ["to one"]

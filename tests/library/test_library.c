@@ -301,6 +301,18 @@ static void a_broken_connection_answers_everything_without_a_signal(void **state
     assert_int_equal(rp_publish(*state, &message, 0, NULL), RP_IO);
 }
 
+static void a_cancelled_operation_is_answered_once(void **state)
+{
+    struct tally tally = {0};
+
+    /* Both frames leave in one write, and an operation never ends before the broker's next turn. */
+    assert_int_equal(
+        rp_manage(*state, "queue.list", NULL, &(struct rp_async){.done = on_done, .context = &tally}), RP_OK);
+    assert_int_equal(rp_cancel(*state), RP_OK);
+    assert_int_equal(rp_sync(*state, NULL), RP_OK);
+    assert_true(tally.refused == 1 && tally.confirmed == 0);
+}
+
 static void heartbeats_keep_an_idle_connection(void **state)
 {
     struct rp_options options = {.url = getenv("REPRISE_URL"), .heartbeat_ms = 700};
@@ -324,6 +336,7 @@ int main(void)
         TEST(large_bodies_pass_whole_and_in_pieces),
         TEST(an_event_loop_makes_room_for_its_own_publishes),
         TEST(a_broken_connection_answers_everything_without_a_signal),
+        TEST(a_cancelled_operation_is_answered_once),
         cmocka_unit_test(heartbeats_keep_an_idle_connection),
     };
 
