@@ -91,7 +91,7 @@ bool upload_write(struct upload *upload, struct str bytes, struct error *error)
     if (bytes.len > MESSAGE_LARGE_MAX - upload->bytes)
         return error_set(error, ERROR_LIMIT, "the body is larger than the limit of %zu MiB",
                          MESSAGE_LARGE_MAX / MIB);
-    if (store_space(upload->client->broker->store) == STORE_SPACE_RESERVE)
+    if (!store_fits(upload->client->broker->store, upload->partial.len + bytes.len))
         return error_set(error, ERROR_FULL, "the disk is full");
     upload->bytes += bytes.len;
     if (upload->text)

@@ -228,6 +228,9 @@ static bool join_queues(struct sending *sending, struct error *error)
         struct arrival arrival = arrival_make(queue, message, sending->route.deliver_at_ms);
 
         if (transaction != NULL) {
+            /* Written now, so that a commit cannot ask for more of the disk than the limits have seen. */
+            if (arrival.entry->durable)
+                entry_store(sending->broker, arrival.entry);
             cache_place(queue, arrival.entry);
             transaction_add(transaction,
                             &(struct step){.kind = STEP_SEND, .queue = queue, .arrival = arrival});

@@ -167,12 +167,6 @@ enum xa_code xa_prepare(struct session *session, const struct xid *xid, struct e
 
     if (code != XA_OK || (code = branch_check(branch, error)) != XA_OK)
         return code;
-    for (size_t i = 0; i < branch->count; i++) {
-        struct step *step = &branch->steps[i];
-
-        if (step->kind == STEP_SEND && step->arrival.entry->durable)
-            entry_store(branch->broker, step->arrival.entry);
-    }
     branch->prepared = true;
     transaction_attach(branch, NULL);
     timer_stop(branch->broker->runtime, &branch->timeout);
