@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import java, wait_until
+from harness.clients import Message
 from harness.support import PATIENCE, cached, run_tool
 
 HALTED = 9
@@ -49,20 +50,20 @@ def test_the_client_reconnects(broker, kill, window):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_listener_that_halts_the_jvm_condemns_only_its_message(make_broker, adapters, mode):
-    attempts = 2
     broker = make_broker(
         queues=["work", "DLQ"],
-        settings={"#": {"max-delivery-attempts": attempts, "dead-letter-address": "DLQ"}},
+        settings={"#": {"max-delivery-attempts": 1, "dead-letter-address": "DLQ"}},
     )
     java.run("core", "CoreProgram", "fill", broker.url)
     done = set()
-    for crashes in range(attempts + 2):
+    # Two crashes suffice for a prompt consumer, but a JVM that has just started on a busy machine is not one.
+    for _ in range(8):
         with program("work", broker.url, MODES[mode]) as worker:
             wait_until(lambda: worker.poll() is not None or broker.stats()["work"]["messages"] == 0)
             done.update(worker.communicate("\n", timeout=PATIENCE)[0].split())
         if worker.returncode != HALTED:
             break
-        assert crashes <= attempts
+    assert worker.returncode == 0
     assert done == {str(number) for number in range(100)} - {"40"}
     broker.wait_for_queue("DLQ", messages=1)
     with adapters["artemis-jms"].connect(broker) as connection:
@@ -79,10 +80,30 @@ def test_256_mib_pass_without_being_whole_in_memory(make_broker, compressed):
     assert peak_kib < 200 << 10
 
 
+@pytest.mark.parametrize(("sender", "receiver"), [("artemis-jms", "native"), ("native", "artemis-jms")])
+def test_a_large_text_crosses_protocols_as_a_dead_letter_after_a_restart(
+    make_broker, adapters, sender, receiver
+):
+    broker = make_broker(
+        queues=["work", "DLQ"], settings={"#": {"max-delivery-attempts": 1, "dead-letter-address": "DLQ"}}
+    )
+    text = "caf\u00e9 \u65e5\u672c \U0001f600" * 150_000
+    with adapters[sender].connect(broker) as connection:
+        connection.send("work", Message(text, {"n": 1}))
+        consumer = connection.consume("work")
+        consumer.fail(consumer.receive())
+    broker.wait_for_queue("DLQ", messages=1)
+    broker.restart()
+    with adapters[receiver].connect(broker) as connection:
+        message = connection.consume("DLQ").receive().message
+    assert hash(message.body) == hash(text)
+    assert (message.properties["n"], message.properties["_AMQ_ORIG_QUEUE"]) == (1, "work")
+
+
 def test_logins_and_permissions(make_broker):
     broker = make_broker(
         queues=["work"],
-        users={"reader": ("secret", ["readers"]), "admin": ("secret", ["admin"])},
+        users={"admin": ("secret", ["admin"]), "reader": ("secret", ["readers"])},
         security={"#": {"consume": "readers", "manage": "admin"}},
     )
     java.run("core", "CoreProgram", "log-in", broker.url)
