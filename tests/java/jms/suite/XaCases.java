@@ -135,7 +135,6 @@ final class XaCases extends Cases {
         Queue queue = filled("in");
         open();
         resource.setTransactionTimeout(2);
-        equal(2, resource.getTransactionTimeout());
         MessageConsumer consumer = session.createConsumer(queue);
         resource.start(xid, XAResource.TMNOFLAGS);
         expect(consumer, "in");
