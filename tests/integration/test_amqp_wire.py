@@ -369,6 +369,21 @@ def test_unfinished_transfers_share_a_bound(wire, queue):
     assert wire.publish(1, HELLO).kind == "accepted"
 
 
+def test_deliveries_behind_shut_windows_share_a_bound(broker, wire, queue):
+    wire.producer(0, queue)
+    wire.publish(0, section(0x75, bytes(1_000_000)))
+    browser = composite("source", address=queue, mode="copy")
+    with Wire(broker.port) as narrow:
+        narrow.open(max_frame=512)
+        for channel in range(1, 150):
+            narrow.send("begin", channel=channel, next_outgoing=0, incoming_window=1, outgoing_window=1)
+            narrow.send("attach", channel=channel, name=str(channel), handle=0, role=True, source=browser)
+            narrow.flow(1, channel=channel, handle=0, count=0, credit=1)
+        while (received := narrow.read()).kind not in ("close", "eof"):
+            pass
+        assert "128 MiB" in received.error.description
+
+
 def test_links_are_bounded(wire):
     attach = encode(composite("attach", name="a", handle=0xFFFF, role=False, target=composite("target")))
     for first in range(0, 16384, 512):

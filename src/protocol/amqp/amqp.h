@@ -13,7 +13,9 @@
 #define AMQP_FRAME_MIN 512
 #define AMQP_CHANNEL_MAX 4095
 #define AMQP_HANDLE_MAX 65535
-#define AMQP_LINKS_MAX 16384   /* on one connection */
+#define AMQP_LINKS_MAX 16384 /* on one connection */
+/* What shut windows may keep waiting in memory, on all the channels of a connection. */
+#define AMQP_UNSENT_MAX (2 * MESSAGE_WHOLE_MAX)
 #define AMQP_WINDOW 0x7FFFFFFF /* producers are held back by credit instead */
 
 #define CONDITION_DECODE "amqp:decode-error"
@@ -70,6 +72,7 @@ struct amqp {
     struct idmap channels;
     size_t link_count;
     size_t unfinished_bytes;
+    size_t unsent_bytes;
     struct list confirming; /* channels with a range of confirms to send */
     struct list starved;    /* producers' links that wait for room */
 

@@ -76,9 +76,21 @@ void amqp_drop_outgoing(struct amqp_channel *channel)
 
     if (outgoing->download != NULL)
         download_close(&outgoing->download);
+    channel->amqp->unsent_bytes -= outgoing->bytes.len + outgoing->tail.len;
     buf_free(&outgoing->bytes);
     buf_free(&outgoing->tail);
     *outgoing = (struct amqp_outgoing){0};
+}
+
+static void keep(struct amqp *amqp, struct buf *buf, struct str bytes)
+{
+    if (amqp->unsent_bytes + bytes.len > AMQP_UNSENT_MAX) {
+        amqp_fail(amqp, CONDITION_LIMIT, "more than %zu MiB are waiting for session windows to open",
+                  AMQP_UNSENT_MAX / MIB);
+        return;
+    }
+    amqp->unsent_bytes += bytes.len;
+    buf_put_str(buf, bytes);
 }
 
 /* Keeps what the window holds back. True if that is the end of the message, and nothing is. */
@@ -86,8 +98,8 @@ static bool send_or_keep(struct amqp_channel *channel, struct str first, struct 
 {
     if (send_pieces(channel, &first, &second, last))
         return last;
-    buf_put_str(&channel->outgoing.bytes, first);
-    buf_put_str(&channel->outgoing.bytes, second);
+    keep(channel->amqp, &channel->outgoing.bytes, first);
+    keep(channel->amqp, &channel->outgoing.bytes, second);
     return false;
 }
 
@@ -101,7 +113,9 @@ static void continue_outgoing(struct amqp_channel *channel)
         outgoing->sent = outgoing->bytes.len - rest.len;
         return;
     }
-    outgoing->bytes.len = outgoing->sent = 0;
+    channel->amqp->unsent_bytes -= outgoing->bytes.len;
+    buf_free(&outgoing->bytes);
+    outgoing->sent = 0;
     if (outgoing->download == NULL)
         amqp_drop_outgoing(channel);
     else if (!output_is_congested(channel->amqp->connection))
@@ -148,9 +162,9 @@ static void send_large(struct amqp_channel *channel, struct message *message, st
 
     outgoing->download =
         download_open(connection_broker(channel->amqp->connection), message, on_chunk, channel);
-    buf_put_str(&outgoing->tail, tail);
     send_or_keep(channel, head, STR(""), false);
-    continue_outgoing(channel);
+    keep(channel->amqp, &outgoing->tail, tail);
+    amqp_resume_sending(channel);
 }
 
 static bool ready(void *context)

@@ -222,7 +222,7 @@ void amqp_on_disposition(struct amqp_channel *channel, struct amqp_fields *field
 
     field_require(fields, DISPOSITION_ROLE);
     field_require(fields, DISPOSITION_FIRST);
-    fields->failed |= last - first > INT32_MAX || !amqp_check(state, &values) || values > AMQP_VALUES_MAX;
+    fields->failed |= last - first > INT32_MAX || !amqp_check(state, &values);
     /* We settle what producers send at once, so they have nothing to add. */
     if (amqp_malformed(amqp, fields, "disposition") || !from_receiver)
         return;
