@@ -12,7 +12,7 @@ from proton.handlers import TransactionHandler
 from proton.reactor import AtMostOnce, Copy, DurableSubscription, Filter, ReceiverOption, Selector
 from proton.utils import BlockingConnection, LinkDetached, SyncRequestResponse
 
-from harness import PATIENCE, wait_until
+from harness import PATIENCE, clients, wait_until
 from harness.clients.amqp import Capabilities, flush
 
 QUEUE, TOPIC = Capabilities("queue"), Capabilities("topic")
@@ -371,3 +371,13 @@ def test_a_large_text_survives_a_restart_and_crosses_protocols(make_broker):
     wait_until(lambda: broker.stats()["large"]["messages"] == 2)
     lines = broker.cli("consumer", "--destination", "large", "--message-count", 2, "--json").stdout
     assert [json.loads(line)["body"] == text for line in lines.splitlines()] == [True, True]
+
+
+@pytest.mark.parametrize("body", ["é😀x" * 400_000, bytes(range(256)) * 10_000], ids=["text", "bytes"])
+def test_a_large_body_from_another_protocol(client, broker, adapters, name, body):
+    receiver = client.receiver(name, QUEUE)
+    with adapters["native"].connect(broker) as connection:
+        connection.send(name, clients.Message(body, {"n": 1}))
+    received = receiver.receive()
+    assert received.properties == {"n": 1}
+    assert received.body == body
