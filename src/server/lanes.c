@@ -2,6 +2,7 @@
 
 #include <ev.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -9,11 +10,10 @@
 
 struct pool {
     struct lanes *lanes;
+    sem_t wake; /* a condition variable would cost one more system call for each job */
     pthread_mutex_t mutex;
-    pthread_cond_t wake;
     struct list waiting;
     struct list finished;
-    bool closing;
     /* Only the loop's thread uses the rest. */
     size_t unfinished;
     size_t thread_count;
@@ -27,28 +27,29 @@ struct lanes {
     struct pool pools[LANE_COUNT];
 };
 
-/* Hands back a finished job, if any, and waits for the next. NULL ends the thread. */
-static struct job *pool_exchange(struct pool *pool, struct job *finished)
+/* A wake-up without a job ends the thread. */
+static struct job *pool_await_job(struct pool *pool)
 {
-    struct job *job;
-
-    if (finished != NULL) {
-        pthread_mutex_lock(&pool->mutex);
-        list_append(&pool->finished, &finished->link);
-        pthread_mutex_unlock(&pool->mutex);
-        ev_async_send(pool->lanes->ev, &pool->lanes->finished);
-    }
+    while (sem_wait(&pool->wake) != 0)
+        continue;
     pthread_mutex_lock(&pool->mutex);
-    while ((job = list_pop(&pool->waiting, struct job, link)) == NULL && !pool->closing)
-        pthread_cond_wait(&pool->wake, &pool->mutex);
+    struct job *job = list_pop(&pool->waiting, struct job, link);
+
     pthread_mutex_unlock(&pool->mutex);
     return job;
 }
 
-static void *pool_run(void *pool)
+static void *pool_run(void *context)
 {
-    for (struct job *job = NULL; (job = pool_exchange(pool, job)) != NULL;)
+    struct pool *pool = context;
+
+    for (struct job *job; (job = pool_await_job(pool)) != NULL;) {
         job->work(job);
+        pthread_mutex_lock(&pool->mutex);
+        list_append(&pool->finished, &job->link);
+        pthread_mutex_unlock(&pool->mutex);
+        ev_async_send(pool->lanes->ev, &pool->lanes->finished);
+    }
     return NULL;
 }
 
@@ -73,7 +74,7 @@ void lanes_submit(struct lanes *lanes, enum lane lane, struct job *job)
     pthread_mutex_lock(&pool->mutex);
     list_append(&pool->waiting, &job->link);
     pthread_mutex_unlock(&pool->mutex);
-    pthread_cond_signal(&pool->wake);
+    sem_post(&pool->wake);
     pool->unfinished++;
     if (pool->thread_count < MIN(pool->unfinished, pool->thread_limit))
         pool_add_thread(pool);
@@ -122,7 +123,7 @@ struct lanes *lanes_open(struct ev_loop *ev)
         pool->lanes = lanes;
         pool->thread_limit = limits[i];
         pthread_mutex_init(&pool->mutex, NULL);
-        pthread_cond_init(&pool->wake, NULL);
+        sem_init(&pool->wake, 0, 0);
         list_init(&pool->waiting);
         list_init(&pool->finished);
     }
@@ -142,13 +143,11 @@ bool lanes_idle(const struct lanes *lanes)
 
 static void pool_close(struct pool *pool)
 {
-    pthread_mutex_lock(&pool->mutex);
-    pool->closing = true;
-    pthread_mutex_unlock(&pool->mutex);
-    pthread_cond_broadcast(&pool->wake);
+    for (size_t i = 0; i < pool->thread_count; i++)
+        sem_post(&pool->wake);
     for (size_t i = 0; i < pool->thread_count; i++)
         pthread_join(pool->threads[i], NULL);
-    pthread_cond_destroy(&pool->wake);
+    sem_destroy(&pool->wake);
     pthread_mutex_destroy(&pool->mutex);
 }
 
