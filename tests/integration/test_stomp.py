@@ -421,6 +421,34 @@ def test_an_error_names_its_receipt_and_the_versions(artemis_like):
     assert (command, headers["version"]) == ("ERROR", "1.0,1.1,1.2")
 
 
+def test_disconnect_is_answered_and_ends_the_connection(artemis_like):
+    raw = Raw(artemis_like)
+    raw.socket.sendall(b"DISCONNECT\nreceipt:bye\n\n\0SEND\nreceipt:never\n\n\0")
+    assert [raw.frame(), raw.frame()] == [("RECEIPT", {"receipt-id": "bye"}, b""), None]
+
+
+@pytest.mark.parametrize("mode", ["client", "client-individual"])
+def test_an_ack_after_the_ack_timeout_does_no_harm(connect, make_broker, mode):
+    broker = make_broker(acceptor=PREFIXES, retry={"#": {"ack-timeout": 100}})
+    slow, other = connect(broker), connect(broker)
+    subscription = filled(slow, "work", 3, {"ack": mode})
+    late = [slow.receive(subscription) for _ in range(3)]
+    assert sorted(bodies(other, other.subscribe("work"), 3)) == ["0", "1", "2"]
+    slow.answer("ACK", late[1])
+    slow.frame("UNSUBSCRIBE", {"id": subscription})
+    slow.answer("ACK", late[2])
+    broker.wait_for_queue("work", messages=0)
+
+
+def test_a_connection_that_drops_inside_a_large_body_leaves_nothing(connect, artemis_like, name):
+    raw = Raw(artemis_like)
+    head = f"SEND\ndestination:q/{name}\ncontent-length:{3 * MIB}\n\n"
+    raw.socket.sendall(head.encode() + b"x" * 2 * MIB)
+    raw.socket.shutdown(socket.SHUT_WR)
+    assert raw.frame() is None
+    assert held(artemis_like, f"q/{name}") == []
+
+
 def test_deleting_the_queue_ends_its_subscriber(connect, artemis_like, name):
     client = connect()
     client.subscribe(f"q/{name}")

@@ -3,6 +3,8 @@
 #include "broker/router.h"
 #include "protocol/stomp/state.h"
 
+#include <ctype.h>
+
 /* The headers that describe a queue, as RabbitMQ's arguments of the same names do. */
 static const struct {
     struct str name;
@@ -218,26 +220,38 @@ bool stomp_exchange_queue_lasts(const struct stomp_frame *frame)
     return stomp_header_bool(frame, STR("durable"), stomp_header_bool(frame, STR("persistent"), false));
 }
 
-static void put_queue_name(struct stomp *stomp, struct str id, struct buf *name)
+/* A queue's address has the same name, which must not read as a pattern or as address::queue. */
+static void put_escaped(struct buf *name, struct str text)
 {
-    const struct stomp_frame *frame = &stomp->frame;
-    struct str chosen = stomp_header(frame, STR("x-queue-name"));
+    for (size_t i = 0; i < text.len; i++) {
+        unsigned char c = (unsigned char)text.ptr[i];
+
+        if (isalnum(c) || c == '_' || c >= 0x80)
+            buf_put_u8(name, c);
+        else
+            buf_printf(name, "%%%02X", c);
+    }
+}
+
+static void put_queue_name(struct stomp *stomp, const struct stomp_destination *destination, struct str id,
+                           struct buf *name)
+{
+    struct str chosen = stomp_header(&stomp->frame, STR("x-queue-name"));
+    const struct str parts[] = {id, destination->exchange, destination->name};
     char uuid[UUID_TEXT_SIZE];
 
-    if (chosen.len > 0)
+    if (chosen.len > 0) {
         buf_put_str(name, chosen);
-    else if (stomp_exchange_queue_lasts(frame))
-        buf_printf(name, "stomp-subscription-%.*s-%.*s", STR_ARG(id),
-                   STR_ARG(stomp_header(frame, STR("destination"))));
-    else
-        buf_printf(name, "stomp-subscription-%s",
-                   uuid_generate(&connection_runtime(stomp->connection)->random, uuid).ptr);
-    /* A queue's address has the same name, and must not be a pattern. */
-    for (size_t i = 0; chosen.len == 0 && i < name->len; i++) {
-        const struct wildcards *wildcards = &broker_config(stomp->broker)->wildcards;
-
-        if (name->data[i] == wildcards->delimiter)
-            name->data[i] = '/';
+        return;
+    }
+    buf_put_str(name, STR("stomp-subscription"));
+    if (!stomp_exchange_queue_lasts(&stomp->frame)) {
+        buf_printf(name, "-%s", uuid_generate(&connection_runtime(stomp->connection)->random, uuid).ptr);
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        buf_put_u8(name, '-');
+        put_escaped(name, parts[i]);
     }
 }
 
@@ -255,7 +269,7 @@ struct queue *stomp_exchange_queue(struct stomp *stomp, const struct stomp_desti
     if (!read_arguments(&stomp->frame, &arguments, error))
         return NULL;
     stomp->scratch.len = 0;
-    put_queue_name(stomp, id, &stomp->scratch);
+    put_queue_name(stomp, destination, id, &stomp->scratch);
 
     struct queue *existing = queue_find(stomp->broker, buf_str(&stomp->scratch));
 

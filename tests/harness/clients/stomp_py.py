@@ -106,7 +106,9 @@ class StompClient(stomp.ConnectionListener):
     def close(self):
         try:
             if not self._ended and not self.error:
-                self.frame("DISCONNECT", {})
+                # On this receipt, stomp.py closes the socket before it tells its listeners.
+                self.stomp.send_frame("DISCONNECT", {"receipt": "last"})
+                self.wait(lambda: self._ended or "last" in self._receipts)
         finally:
             self.stomp.transport.disconnect_socket()
 
