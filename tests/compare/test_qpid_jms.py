@@ -1,4 +1,4 @@
-"""The JMS suite with Qpid JMS against the real Artemis: what the integration tests expect of us, it does too."""
+"""The JMS suite with Qpid JMS against the real Artemis, which must pass what Reprise passes."""
 
 import pytest
 
