@@ -6,7 +6,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define LINGER_MS 2000
 #define LEAVING_MS 1000
 #define PROBE_PERIOD_MS 1000
 /* Room for one whole message besides, so that only unread pongs can fill it. */
@@ -35,14 +34,13 @@ static void peer_leave_group(struct peer *peer)
 
 static void peer_begin_closing(struct peer *peer)
 {
-    int64_t wait_ms = peer->websocket != NULL ? CONNECTION_LINGER_MS : LINGER_MS;
-
     greeting_cancel(peer);
     connection_close(&peer->connection);
     if (peer->websocket != NULL)
         websocket_send_close(peer->websocket);
     peer->phase = PHASE_DRAIN;
-    timer_start(peer_runtime(peer), &peer->timer, peer_runtime(peer)->now_ms + wait_ms, peer_on_linger_over);
+    timer_start(peer_runtime(peer), &peer->timer, peer_runtime(peer)->now_ms + CONNECTION_LINGER_MS,
+                peer_on_linger_over);
     peer_touch(peer);
 }
 

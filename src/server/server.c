@@ -148,8 +148,7 @@ static void server_reload(struct server *server)
         server->refused_stamp = stamp;
         log_error("reload failed, and the former configuration stays in force: %s", error.text);
     }
-    if (config != NULL)
-        config_unref(&config);
+    config_unref(&config);
 }
 
 /* The loop */
@@ -292,8 +291,7 @@ bool server_run(const struct server_options *options)
         log_info("stopped");
     else
         log_error("cannot start: %s", error.text);
-    if (server.config != NULL)
-        config_unref(&server.config);
+    config_unref(&server.config);
     free(server.directory);
     return ok;
 }

@@ -228,7 +228,7 @@ def test_a_blocked_producer_that_goes_away_gives_up_its_consumer(make_broker):
 
 
 def test_running_out_of_descriptors_neither_spins_nor_harms_the_journal(make_broker):
-    broker = make_broker(queues=["q"], wrapper=["prlimit", "--nofile=40:128"])
+    broker = make_broker(queues=["q"], acceptor="handshake-timeout=0", wrapper=["prlimit", "--nofile=40:128"])
     with contextlib.ExitStack() as stack:
         clients = [stack.enter_context(Plain(broker.port)) for _ in range(200)]
         broker.wait_for_log("new connections must wait, with 64 open")
