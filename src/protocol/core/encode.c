@@ -304,10 +304,10 @@ enum core_type core_large_type(struct message *message)
 {
     enum body_kind kind = message_content(message)->body_kind;
 
-    /* A text too long for a Java array arrives as its UTF-8. */
+    /* What is too long for a Java array arrives as bytes, which can be streamed. */
     if (kind == BODY_TEXT && message->large_units < INT32_MAX / 2)
         return CORE_TYPE_TEXT;
-    return kind == BODY_OBJECT ? CORE_TYPE_OBJECT : CORE_TYPE_BYTES;
+    return kind == BODY_OBJECT && message->large_bytes < INT32_MAX ? CORE_TYPE_OBJECT : CORE_TYPE_BYTES;
 }
 
 uint64_t core_large_size(struct message *message)
