@@ -10,13 +10,12 @@ import time
 
 import pytest
 
-from harness import PATIENCE, native, wait_until
+from harness import PATIENCE, TESTS, native, wait_until
 from harness.clients import ClientError, Int
 from harness.clients.stomp_py import StompClient
 
 MIB = 1 << 20
 INDIVIDUAL = {"ack": "client-individual"}
-RABBITMQ = "<rabbitmq-destinations>true</rabbitmq-destinations>"
 PREFIXES = "anycastPrefix=q/;multicastPrefix=t/"
 
 
@@ -28,7 +27,11 @@ def artemis_like(make_module_broker):
 
 @pytest.fixture(scope="module")
 def rabbitmq_like(make_module_broker):
-    return make_module_broker(reprise=RABBITMQ)
+    """The shipped broker.xml, with its acceptor for pages on a free port and no other port open."""
+    xml = (TESTS.parent / "etc" / "broker.xml").read_text().replace(":15674?", ":@PORT@?")
+    xml = re.sub(r"<acceptor .*:\d+[?<].*", "", xml)
+    xml = xml.replace("</core>", "<max-disk-usage>-1</max-disk-usage></core>")
+    return make_module_broker(xml=xml.replace("</reprise>", '<http enabled="false"/></reprise>'))
 
 
 @pytest.fixture
