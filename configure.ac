@@ -18,7 +18,7 @@ PKG_CHECK_MODULES([OPENSSL], [openssl >= 3.0])
 PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
 PKG_CHECK_MODULES([ZLIB], [zlib])
-PKG_CHECK_MODULES([MHD], [libmicrohttpd])
+PKG_CHECK_MODULES([MHD], [libmicrohttpd gnutls])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([cmocka is missing; make check needs it])])
 
 dnl Neither of these has a pkg-config file on Debian.
