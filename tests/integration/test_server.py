@@ -241,6 +241,15 @@ def test_running_out_of_descriptors_neither_spins_nor_harms_the_journal(make_bro
         clients[-1].login()
 
 
+def test_accepting_goes_on_after_descriptors_have_really_run_out(broker):
+    limits = resource.prlimit(broker.process.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(broker.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    with Plain(broker.port) as client:
+        broker.wait_for_log("new connections must wait.*Too many open files")
+        resource.prlimit(broker.process.pid, resource.RLIMIT_NOFILE, limits)
+        client.login()
+
+
 def test_idle_connections_are_small(make_broker):
     if re.search(rb"__[at]san_init", BINARY.read_bytes()):
         pytest.skip("a sanitizer's memory would be measured")
