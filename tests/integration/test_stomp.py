@@ -27,8 +27,9 @@ def artemis_like(make_module_broker):
 
 @pytest.fixture(scope="module")
 def rabbitmq_like(make_module_broker):
-    """The shipped broker.xml, with its acceptor for pages on a free port and no other port open."""
-    xml = (TESTS.parent / "etc" / "broker.xml").read_text().replace(":15674?", ":@PORT@?")
+    """The shipped broker.xml, with only its acceptor for pages: on a free port, and open to `queue stat`."""
+    xml = (TESTS.parent / "etc" / "broker.xml").read_text()
+    xml = xml.replace(":15674?protocols=", ":@PORT@?protocols=CORE,")
     xml = re.sub(r"<acceptor .*:\d+[?<].*", "", xml)
     xml = xml.replace("</core>", "<max-disk-usage>-1</max-disk-usage></core>")
     return make_module_broker(xml=xml.replace("</reprise>", '<http enabled="false"/></reprise>'))
