@@ -68,6 +68,7 @@ struct settlement {
     bool has_delay; /* the consumer wishes for a wait of its own */
     int64_t delay_ms;
     bool accompanied; /* a release that comes with a close, a cancel or a rollback: always free */
+    bool seen;        /* a release of what the application may have seen: free, but flagged as redelivered */
     bool counted;     /* a failure that delivery_count_failure has already counted */
     bool not_here;    /* do not offer it to this consumer again */
     bool may_discard; /* AMQP 0-9-1's reject: with no target configured, the message is dropped */

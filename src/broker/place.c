@@ -159,7 +159,7 @@ struct arrival arrival_make(struct queue *queue, struct message *message, int64_
     struct arrival arrival = {.entry = entry, .expires_ms = expiry_of(queue, message)};
 
     if (queue->policy.max_priority >= 0)
-        priority = MIN(priority, queue->policy.max_priority);
+        priority = message->headers.priority_unstated ? 0 : MIN(priority, queue->policy.max_priority);
     arrival.level = (uint8_t)(PRIORITY_COUNT - 1 - priority);
     arrival.deliver_at_ms = deliver_at_ms;
     if (queue->policy.last_value) {

@@ -109,7 +109,7 @@ static enum outcome effective_outcome(const struct queue *queue, const struct se
     return settlement->outcome;
 }
 
-/* The broker's own stop is no failure of the message, but the application may have seen it. */
+/* A stop, the broker's or a worker's, is no failure of the message, but the application may have seen it. */
 static void interrupt(struct queue *queue, struct entry *entry)
 {
     entry->deliveries = MAX(entry->deliveries, 1);
@@ -130,7 +130,8 @@ void retry_settle(struct queue *queue, struct entry *entry, struct consumer *con
         entry_remove(queue, entry);
         return;
     }
-    if (entry->message == NULL || (outcome == OUTCOME_LOST && queue->broker->stopping)) {
+    if (entry->message == NULL || (outcome == OUTCOME_LOST && queue->broker->stopping) ||
+        (outcome == OUTCOME_RELEASE && settlement->seen)) {
         interrupt(queue, entry);
         return;
     }

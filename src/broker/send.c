@@ -220,6 +220,8 @@ static bool join_queues(struct sending *sending, struct error *error)
         if (queue_refuses(queue, message)) {
             taken = error_set(error, ERROR_FULL, "queue '%.*s' is at its maximum length",
                               STR_ARG(queue->spec.name));
+            if (sending->send->overflowed_r != NULL)
+                *sending->send->overflowed_r = true;
             if (str_is(queue->policy.overflow, "reject-publish-dlx"))
                 dead_letter_refused(queue, message);
             continue;

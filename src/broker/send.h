@@ -20,6 +20,7 @@ struct send {
      * name. Nothing is auto-created. */
     bool to_exchange;
     struct names more_keys; /* RabbitMQ's CC and BCC */
+    bool *overflowed_r;     /* or NULL; set if a refusal is by a queue's x-overflow */
     bool no_auto_create;    /* the client creates what it needs, so that a missing address routes nowhere */
 };
 

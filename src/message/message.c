@@ -3,6 +3,7 @@
 enum {
     FLAG_DURABLE = 1,
     FLAG_ENDS_GROUP = 2,
+    FLAG_PRIORITY_UNSTATED = 4,
 };
 
 static message_decoder *decoders[FORMAT_COUNT] = {[FORMAT_NEUTRAL] = content_decode};
@@ -159,7 +160,8 @@ struct props message_properties(struct message *message, struct arena *arena)
 
 static void headers_encode(struct buf *buf, const struct headers *headers)
 {
-    buf_put_u8(buf, (headers->durable ? FLAG_DURABLE : 0) | (headers->ends_group ? FLAG_ENDS_GROUP : 0));
+    buf_put_u8(buf, (headers->durable ? FLAG_DURABLE : 0) | (headers->ends_group ? FLAG_ENDS_GROUP : 0) |
+                        (headers->priority_unstated ? FLAG_PRIORITY_UNSTATED : 0));
     buf_put_u8(buf, headers->priority);
     buf_put_u8(buf, (uint8_t)headers->routing);
     buf_put_signed(buf, headers->expires_ms);
@@ -175,6 +177,7 @@ static struct headers headers_decode(struct reader *reader)
     uint8_t flags = read_u8(reader);
     struct headers headers = {.durable = flags & FLAG_DURABLE, .ends_group = flags & FLAG_ENDS_GROUP};
 
+    headers.priority_unstated = flags & FLAG_PRIORITY_UNSTATED;
     headers.priority = read_u8(reader);
     headers.routing = read_u8(reader);
     headers.expires_ms = read_signed(reader);

@@ -11,6 +11,7 @@
 #define MESSAGE_WHOLE_MAX (64 * MIB)
 /* From this size on, a protocol should use chunks where the kind of body allows it. */
 #define MESSAGE_LARGE_MIN (1 * MIB)
+/* What every protocol can deliver: OpenWire's lengths are signed 32-bit numbers. */
 #define MESSAGE_LARGE_MAX (2000 * MIB)
 
 /* The broker's own properties. The first five are Artemis's. */
@@ -55,6 +56,7 @@ struct headers {
     int64_t arrived_ms; /* set by the broker */
     enum routing routing;
     uint8_t priority;
+    bool priority_unstated; /* counts as 0 in a queue with x-max-priority, as in RabbitMQ */
     bool durable;
     bool ends_group;
 };
