@@ -22,6 +22,10 @@ def good_messages_die_too(result):
     return "killer" in result.dead and len(result.dead) > 1 and len(result.acked) < 99
 
 
+def retried_early(result):
+    return replace(result, waits_ms=[]) == Result([1, 2], dead=["bad"])
+
+
 # By scenario and protocol: the deliberate difference of docs/redelivery.md, and what Artemis does instead.
 NACK = "a STOMP NACK is a failure", gone_after_one_attempt
 DIFFERENCES = {
@@ -29,6 +33,7 @@ DIFFERENCES = {
     ("fail_then_succeed", "stomp"): NACK,
     ("reject", "stomp"): NACK,
     ("restart", "stomp"): NACK,
+    ("restart", "amqp"): ("due times survive a restart", retried_early),
     ("release", "amqp"): ("what was handed back untried is not delayed", gone_after_one_attempt),
     **{("crash", name): ("crashes charge the culprit only", good_messages_die_too) for name in PROTOCOLS},
 }

@@ -20,6 +20,8 @@ QUIET = 0.3
 FOR_EVER_MS = 3_600_000
 # The broker's clock counts whole milliseconds, and is read once a turn.
 CLOCK_SLACK_MS = 5
+# Longer than a restart takes, or a forgotten due time would not show.
+RESTART_WAIT_MS = 6000
 REASON = "the database is down"
 GOOD = [f"good {number}" for number in range(99)]
 
@@ -198,7 +200,7 @@ def restart(stage):
         stage.attempt(consumer, "fail")
         consumer.close()
     yield
-    stage.attempts(*([("fail", 3000)] if stage.case.durable else []))
+    stage.attempts(*([("fail", RESTART_WAIT_MS)] if stage.case.durable else []))
 
 
 @dataclass
@@ -233,7 +235,7 @@ TABLE = [
     Scenario(close_with_prefetch, 1, FOR_EVER_MS, Result([1] * 8, acked=GOOD[:8])),
     Scenario(crash, 3, 50, Result(acked=GOOD, dead=["killer"], why=Why("attempts", 3, ["lost"] * 3))),
     Scenario(expire, 3, 200, Result([1], acked=["fresh"], dead=["stale"], why=Why("expired", 0, []))),
-    Scenario(restart, 2, 3000, Result([1, 2], [3000], dead=["bad"], why=_exhausted(2))),
+    Scenario(restart, 2, RESTART_WAIT_MS, Result([1, 2], [RESTART_WAIT_MS], dead=["bad"], why=_exhausted(2))),
 ]
 
 
