@@ -21,6 +21,7 @@ static void find_directories(struct loader *loader, const char *path)
     const char *instance = loader_define(loader, STR("artemis.instance"));
 
     free(current);
+    loader->working_directory = working;
     config->path = loader_path(loader, working, path);
     config->etc_directory = parent_of(loader, config->path);
     if (instance != NULL)

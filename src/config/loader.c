@@ -92,29 +92,26 @@ const char *loader_path(struct loader *loader, const char *directory, const char
 {
     while (strncmp(path, "./", 2) == 0)
         path += 1 + strspn(path + 1, "/");
+    if (path[0] == '\0' || strcmp(path, ".") == 0)
+        path = directory;
     if (path[0] == '/')
         return loader_format(loader, "%s", path);
-    if (path[0] == '\0' || strcmp(path, ".") == 0)
-        return directory;
     return loader_format(loader, "%s/%s", strcmp(directory, "/") == 0 ? "" : directory, path);
 }
 
 const char *loader_locate(struct loader *loader, const char *directory, const char *path)
 {
-    char *working = getcwd(NULL, 0);
-    const char *places[] = {directory, loader->config->instance_directory, working};
-    const char *found = NULL;
+    const char *places[] = {directory, loader->config->instance_directory, loader->working_directory};
 
     if (strncmp(path, "file:", 5) == 0)
         path += strncmp(path, "file:///", 8) == 0 ? 7 : 5;
-    for (size_t i = 0; i < COUNT_OF(places) && places[i] != NULL && found == NULL; i++) {
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
         const char *candidate = loader_path(loader, places[i], path);
 
         if (access(candidate, F_OK) == 0)
-            found = loader_format(loader, "%s", candidate);
+            return candidate;
     }
-    free(working);
-    return found != NULL ? found : loader_path(loader, directory, path);
+    return loader_path(loader, directory, path);
 }
 
 uint64_t stamp_add(uint64_t stamp, const char *path)

@@ -29,6 +29,7 @@ struct loader {
     struct config *config;
     struct arena *arena;
     const struct config_options *options;
+    const char *working_directory;
     struct node *root;
     struct node *core;
     size_t bytes_read;

@@ -16,7 +16,8 @@ XSD = "{http://www.w3.org/2001/XMLSchema}"
 
 WORDS = ["a", "b", "ab", "ba", "abc", "é", "q1"]
 PARTIAL_WORDS = ["a*", "*b", "a*c", "*a*", "**"]
-REGEX_WORDS = ["(a|b)", "ab?", "[ab]+", r"q\d", "(ab|abc|ba)", "[^b]{1,2}c", "(?:ab)?a", "é+", "ab|ba", "abc?", "$"]
+# No "|" outside a group: Artemis has no consistent order for matches of unequal word counts.
+REGEX_WORDS = ["(a|b)", "ab?", "[ab]+", r"q\d", "(ab|abc|ba)", "[^b]{1,2}c", "(?:ab)?a", "é+", "abc?", "$"]
 GENERATED = ["0e9a41d2-77c3-4b58-a6f0-3c25d18be704", "ID:host-4021-1700000000-1:2:3"]
 VALUES = {
     "max-delivery-attempts": range(-1, 1000),

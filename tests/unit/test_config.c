@@ -316,6 +316,8 @@ static void test_expressions_see_whole_characters(void **state)
     assert_false(fits("[^x]{2}.#", STR("ü")));
     assert_false(fits("(é|a).#", STR("ü")));
     assert_false(fits("(a|b).#", STR("a\0b")));
+    assert_true(fits("long|x.*", STR("x.y")));
+    assert_true(fits("orders?.*", STR("order.y")));
     assert_true(fits("(?i)ab\\d.*", STR("AB1.x")));
 }
 
