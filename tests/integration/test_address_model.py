@@ -77,7 +77,9 @@ def test_a_wildcard_subscription_gets_every_address_below_it(broker):
         subscription = client.subscribe("news.*.#", routing=MULTICAST, credit=10)
         for name in ("news", "news.eu", "news.eu.sport", "other.eu"):
             client.publish(name, name, routing=MULTICAST)
-        assert [(d.address, d.body) for d in subscription.drain()] == [(n, n) for n in ("news.eu", "news.eu.sport")]
+        assert [(d.address, d.body) for d in subscription.drain()] == [
+            (n, n) for n in ("news.eu", "news.eu.sport")
+        ]
         with pytest.raises(native.NativeError, match="wildcard"):
             client.publish("news.#", "x", routing=MULTICAST)
 
@@ -86,7 +88,10 @@ def test_a_wildcard_subscription_does_not_reach_a_forbidden_address(make_broker)
     everything = ["send", "consume", "createAddress", "createNonDurableQueue"]
     broker = make_broker(
         users={"ann": ("a", ["staff"]), "bob": ("b", ["guest"])},
-        security={"#": dict.fromkeys(everything, "staff,guest"), "news.secret": dict.fromkeys(everything, "staff")},
+        security={
+            "#": dict.fromkeys(everything, "staff,guest"),
+            "news.secret": dict.fromkeys(everything, "staff"),
+        },
     )
     with native.connect(broker, "ann", "a") as ann, native.connect(broker, "bob", "b") as bob:
         subscriptions = [client.subscribe("news.#", routing=MULTICAST, credit=10) for client in (ann, bob)]
