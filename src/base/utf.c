@@ -94,3 +94,12 @@ size_t utf8_count_units(struct str text)
     }
     return units;
 }
+
+size_t utf8_count_pairs(struct str text)
+{
+    size_t pairs = 0;
+
+    for (size_t i = utf8_ascii_length(text); i < text.len; i++)
+        pairs += (uint8_t)text.ptr[i] >= 0xF0;
+    return pairs;
+}

@@ -19,5 +19,7 @@ bool utf8_valid(struct str text);
 void utf8_put_printable(struct buf *buf, struct str text);
 /* How many UTF-16 units a valid text needs. The counts of a text's pieces add up, wherever it is cut. */
 size_t utf8_count_units(struct str text);
+/* How many of its characters take two units. These add up too. */
+size_t utf8_count_pairs(struct str text);
 
 #endif

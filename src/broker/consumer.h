@@ -13,8 +13,9 @@ struct delivery {
     struct message *message;
     uint32_t count; /* 1 for the first delivery */
     bool first_of_group;
-    uint64_t tag;  /* for the protocol's own use */
-    void *context; /* its consumer's */
+    bool rolled_back; /* see `retries_itself`; the protocol clears it */
+    uint64_t tag;     /* for the protocol's own use */
+    void *context;    /* its consumer's */
 };
 
 struct consumer_ops {
@@ -37,6 +38,10 @@ struct consumer_options {
     bool sole;       /* refuses other consumers, and is refused if there are any: ERROR_IN_USE */
     bool exclusive;  /* takes every message while it lasts, as OpenWire's consumer.exclusive */
     bool pull;       /* only polls, as basic.get: it is not counted as one of the queue's consumers */
+    /* Its client keeps what was rolled back, to retry it. While it is open, a rollback therefore fails
+     * nothing that it had enlisted: those become its oldest deliveries again, with their tags and
+     * `rolled_back`. */
+    bool retries_itself;
 };
 
 /* Past max-consumers it fails with ERROR_LIMIT. A queue made for this consumer alone goes if it fails. */

@@ -221,7 +221,7 @@ void consumer_deliver(struct consumer *consumer, struct entry *entry);
 /* Takes the entry out of a delivery, which it frees. The consumer goes on counting it. May give NULL. */
 struct entry *lease_end(struct delivery *delivery, struct settlement *settlement);
 /* Gives an enlisted entry back to its consumer, as its oldest. */
-void lease_restore(struct consumer *consumer, struct entry *entry);
+void lease_restore(struct consumer *consumer, struct entry *entry, uint64_t tag);
 void consumer_uncount(struct consumer *consumer, const struct entry *entry);
 void consumer_watch_acks(struct consumer *consumer);
 

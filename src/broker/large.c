@@ -11,6 +11,7 @@ struct upload {
     bool text;
     uint64_t bytes;
     uint64_t units;
+    uint64_t pairs;
     struct buf partial;
     uint64_t *chunks;
     size_t count;
@@ -94,8 +95,10 @@ bool upload_write(struct upload *upload, struct str bytes, struct error *error)
     if (!store_fits(upload->client->broker->store, upload->partial.len + bytes.len))
         return error_set(error, ERROR_FULL, "the disk is full");
     upload->bytes += bytes.len;
-    if (upload->text)
+    if (upload->text) {
         upload->units += utf8_count_units(bytes);
+        upload->pairs += utf8_count_pairs(bytes);
+    }
     while (upload->partial.len + bytes.len >= CHUNK_BYTES) {
         size_t taken = CHUNK_BYTES - upload->partial.len;
 
@@ -132,6 +135,7 @@ void upload_finish(struct upload **upload_pointer, struct message *message)
     if (upload->count > 0) {
         message->large_bytes = upload->bytes;
         message->large_units = upload->units;
+        message->large_pairs = upload->pairs;
 
         struct large_body *body = large_insert(broker, message_store(broker, message), upload->count);
 

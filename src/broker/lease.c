@@ -159,11 +159,17 @@ struct entry *lease_end(struct delivery *delivery, struct settlement *settlement
     return entry;
 }
 
-void lease_restore(struct consumer *consumer, struct entry *entry)
+void lease_restore(struct consumer *consumer, struct entry *entry, uint64_t tag)
 {
-    struct delivery delivery = {.message = message_ref(entry->message)};
+    struct delivery delivery = {.message = message_ref(entry->message),
+                                .count = entry->deliveries + 1,
+                                .rolled_back = true,
+                                .tag = tag,
+                                .context = consumer->context};
 
     list_append(consumer->deliveries.next, &lease_create(consumer, &delivery, entry)->link);
+    consumer_progress(consumer);
+    consumer_watch_acks(consumer);
 }
 
 void delivery_settle(struct delivery *delivery, const struct settlement *settlement)

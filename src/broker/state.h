@@ -409,6 +409,7 @@ struct step {
         struct {
             struct entry *entry; /* NULL during replay, when only `key` is known */
             uint64_t key;
+            uint64_t tag;
             struct consumer *consumer;    /* a reference; NULL after a restart */
             struct settlement settlement; /* the reason is owned */
         };

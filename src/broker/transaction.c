@@ -71,6 +71,7 @@ void transaction_settle(struct transaction *transaction, struct delivery *delive
     struct step step = {
         .kind = STEP_SETTLE, .queue = consumer->queue, .consumer = consumer, .settlement = *settlement};
 
+    step.tag = delivery->tag;
     step.entry = lease_end(delivery, &step.settlement);
     if (step.entry == NULL)
         return;
@@ -137,11 +138,25 @@ void transaction_apply(struct transaction *transaction)
     transaction_reset(transaction);
 }
 
+static void return_to_retriers(struct transaction *transaction)
+{
+    for (size_t i = transaction->count; i-- > 0;) {
+        struct step *step = &transaction->steps[i];
+
+        if (step->kind == STEP_SETTLE && step->entry != NULL && step->consumer != NULL &&
+            step->consumer->client != NULL && step->consumer->options.retries_itself) {
+            lease_restore(step->consumer, step->entry, step->tag);
+            step->entry = NULL;
+        }
+    }
+}
+
 size_t transaction_rollback(struct transaction *transaction)
 {
     enum outcome outcome = transaction->broker->stopping ? OUTCOME_LOST : OUTCOME_FAIL;
     size_t failed = 0;
 
+    return_to_retriers(transaction);
     for (size_t i = 0; i < transaction->count; i++) {
         struct step *step = &transaction->steps[i];
 
@@ -240,7 +255,7 @@ void transactions_abandon(struct client *client)
             struct step *step = &transaction->steps[i];
 
             if (step->kind == STEP_SETTLE && step->consumer->client == client) {
-                lease_restore(step->consumer, step->entry);
+                lease_restore(step->consumer, step->entry, step->tag);
                 step->entry = NULL;
             }
         }

@@ -71,6 +71,7 @@ static struct message *derive(struct message *from, const struct headers *header
     message->framing_bytes = original->framing_bytes;
     message->large_bytes = original->large_bytes;
     message->large_units = original->large_units;
+    message->large_pairs = original->large_pairs;
     message->readdressed = !str_eq(headers->address, original->headers.address);
     message->encoded_overlay = overlay;
     message->overlay.history = read_sized(&reader);
@@ -198,6 +199,8 @@ void message_encode_head(struct buf *buf, const struct message *message)
     buf_put_varint(buf, message->framing_bytes);
     buf_put_varint(buf, message->large_bytes);
     buf_put_varint(buf, message->large_units);
+    if (message->large_units > 0)
+        buf_put_varint(buf, message->large_pairs);
     headers_encode(buf, &message->headers);
 }
 
@@ -209,6 +212,7 @@ struct message *message_decode(struct str stored)
     uint64_t framing_bytes = read_varint(&reader);
     uint64_t large_bytes = read_varint(&reader);
     uint64_t large_units = read_varint(&reader);
+    uint64_t large_pairs = large_units > 0 ? read_varint(&reader) : 0;
     struct headers headers = headers_decode(&reader);
 
     if (reader.failed || format >= FORMAT_COUNT || framing_bytes > reader.left)
@@ -220,6 +224,7 @@ struct message *message_decode(struct str stored)
     message->framing_bytes = (uint32_t)framing_bytes;
     message->large_bytes = large_bytes;
     message->large_units = large_units;
+    message->large_pairs = large_pairs;
     return message;
 }
 

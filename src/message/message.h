@@ -88,6 +88,7 @@ struct message {
     uint32_t framing_bytes; /* the part of `encoded` that limits of size do not count */
     uint64_t large_bytes;   /* above 0: the body is in chunks, and `encoded` has an empty one */
     uint64_t large_units;   /* a large text's length in UTF-16 units */
+    uint64_t large_pairs;   /* how many of its characters take two units */
 
     struct message_owner *owner;
     uint64_t blob; /* where the store has the original, or 0 */
