@@ -66,10 +66,14 @@ static void cursor_pass(struct consumer *consumer, const struct entry *entry)
     consumer->queue->passed_over |= entry->place == PLACE_RETURNED;
 }
 
-/* A wildcard subscription is no way around the permissions of the addresses that it covers. */
+/* A wildcard subscription is no way around the permissions of the addresses that it covers, and neither is
+ * what it parks. */
 static bool consumer_may_see(const struct consumer *consumer, const struct message *message)
 {
-    struct str address = origin_address(consumer->queue, message);
+    const struct queue *queue = consumer->queue;
+    struct str address = queue->origin.guard.len > 0
+                             ? props_text(message->overlay.properties, STR(PROPERTY_ORIG_ADDRESS))
+                             : origin_address(queue, message);
     struct error ignored;
 
     return session_may(consumer->session, consumer->options.browse ? PERMISSION_BROWSE : PERMISSION_CONSUME,
@@ -80,7 +84,7 @@ static bool consumer_wants(const struct consumer *consumer, const struct entry *
 {
     if (consumer->filter != NULL && !filter_matches(consumer->filter, entry->message))
         return false;
-    if (consumer->queue->address->wild && !consumer_may_see(consumer, entry->message))
+    if (consumer->queue->screened && !consumer_may_see(consumer, entry->message))
         return false;
     return only_reads(consumer) ||
            (group_admits(consumer, entry) && idmap_get(&consumer->refused, entry->node.key) == NULL);
@@ -141,7 +145,7 @@ static void pass_over(struct consumer *consumer, struct entry *entry)
     struct queue *queue = consumer->queue;
 
     /* In a private subscription, nobody else will come for it. */
-    if (queue->spec.temporary && queue->address->wild && !consumer_may_see(consumer, entry->message)) {
+    if (queue->spec.temporary && queue->screened && !consumer_may_see(consumer, entry->message)) {
         entry_remove(queue, entry);
         return;
     }

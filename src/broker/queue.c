@@ -70,6 +70,7 @@ static void queue_define(struct queue *queue, const struct queue_spec *spec,
                               arena_str(&queue->arena, origin->user)};
     filter_free(&queue->filter);
     queue->filter = filter;
+    queue->screened = queue->address->wild || address_is_wild(queue->broker, queue->origin.guard);
     address_review_shelter(queue->address);
     queue_apply_policy(queue);
     arena_free(&former);
@@ -168,22 +169,24 @@ struct queue *queue_establish(struct broker *broker, const struct queue_spec *gi
 }
 
 /* Whoever sets a dead-letter exchange sends through it. With the default exchange and no key of its own, that
- * reaches whichever queue a message names. */
-static bool may_set_attributes(struct session *session, struct props attributes, struct error *error)
+ * reaches whichever queue a message names; and on a wildcard address it would forward messages that its owner
+ * may not read. */
+static bool may_set_attributes(struct session *session, const struct queue_spec *spec, struct error *error)
 {
+    struct broker *broker = session_broker(session);
     struct queue_policy policy;
 
-    if (!policy_read(attributes, &policy, error))
+    if (!policy_read(spec->attributes, &policy, error))
         return false;
     if (policy.dead_letter_exchange.ptr == NULL)
         return true;
+    if (address_is_wild(broker, spec->address) ||
+        (policy.dead_letter_exchange.len == 0 && policy.dead_letter_key.ptr == NULL))
+        return session_may(session, PERMISSION_MANAGE, broker->config->management_address, STR(""), error);
     if (policy.dead_letter_exchange.len > 0)
         return session_may(session, PERMISSION_SEND, policy.dead_letter_exchange, STR(""), error);
-    if (policy.dead_letter_key.ptr == NULL)
-        return session_may(session, PERMISSION_MANAGE, session_broker(session)->config->management_address,
-                           STR(""), error);
 
-    const struct queue *target = map_get(&session_broker(session)->queues, policy.dead_letter_key);
+    const struct queue *target = map_get(&broker->queues, policy.dead_letter_key);
 
     return target != NULL ? queue_may(session, PERMISSION_SEND, target, error)
                           : session_may(session, PERMISSION_SEND, policy.dead_letter_key, STR(""), error);
@@ -218,8 +221,7 @@ bool queue_check(struct session *session, const struct queue_spec *spec, struct 
     if (address != NULL && address->owner != NULL && address->owner != session->client)
         return error_set(error, ERROR_LOCKED, "address '%.*s' belongs to another connection",
                          STR_ARG(spec->address));
-    if (!may_set_attributes(session, spec->attributes, error) ||
-        !filter_compile(spec->filter, &filter, error))
+    if (!may_set_attributes(session, spec, error) || !filter_compile(spec->filter, &filter, error))
         return false;
     filter_free(&filter);
     return true;

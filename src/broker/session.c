@@ -224,7 +224,7 @@ void sessions_recheck(struct broker *broker)
             if (queue != NULL &&
                 !consumer_permitted(consumer->session, queue, consumer->options.browse, &why))
                 consumer_revoke(consumer, &why);
-            else if (queue != NULL && queue->address->wild)
+            else if (queue != NULL && queue->screened)
                 cursors_rewind(queue);
         }
     }

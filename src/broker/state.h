@@ -208,6 +208,7 @@ struct queue {
     struct arena arena;
     struct queue_policy policy;
     struct filter *filter;
+    bool screened;        /* a wildcard feeds it, so each message needs the permission of its own address */
     struct node *address; /* NULL once it is deleted */
     struct binding binding;
     struct list inbound; /* bindings from exchanges */

@@ -87,6 +87,10 @@ def test_a_wildcard_subscription_gets_every_address_below_it(broker):
 def test_a_wildcard_subscription_does_not_reach_a_forbidden_address(make_broker):
     everything = ["send", "consume", "createAddress", "createNonDurableQueue"]
     broker = make_broker(
+        settings={
+            "#": {"dead-letter-address": "full"},
+            "full": {"max-size-messages": 0, "address-full-policy": "FAIL"},
+        },
         users={"ann": ("a", ["staff"]), "bob": ("b", ["guest"])},
         security={
             "#": dict.fromkeys(everything, "staff,guest"),
@@ -98,6 +102,13 @@ def test_a_wildcard_subscription_does_not_reach_a_forbidden_address(make_broker)
         ann.publish("news.secret", "secret", routing=MULTICAST)
         ann.publish("news.open", "open", routing=MULTICAST)
         assert [[d.body for d in each.drain()] for each in subscriptions] == [["secret", "open"], ["open"]]
+        options = {"routing": MULTICAST, "address": "news.#", "durable": False}
+        with pytest.raises(native.NativeError, match="manage"):
+            bob.declare("leak", attributes={"x-dead-letter-exchange": "amq.fanout"}, **options)
+        bob.declare("spill", attributes={"x-max-length": 0}, **options)
+        ann.publish_all("news.secret", ["secret"], routing=MULTICAST)
+        ann.publish_all("news.open", ["open"], routing=MULTICAST)
+        assert [d.body for d in bob.subscribe("DLQ.spill", credit=10).drain()] == ["open"]
 
 
 def test_diverts_copy_redirect_and_do_not_loop(make_broker):
