@@ -1,12 +1,24 @@
 #include "server/lanes.h"
 
+#include "base/clock.h"
+
 #include <ev.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <unistd.h>
 
 #define LANE_THREADS_MAX 4
+/* About a confirm's trip to a client on this machine, and the next message's trip back. */
+#define LINGER_NS 150000
+#define CROWDED_NS 1000000
+#define LINGER_BAN_NS 100000000
+
+struct linger {
+    bool pays; /* the last job came soon after the one before */
+    int64_t banned_until_ns;
+};
 
 struct pool {
     struct lanes *lanes;
@@ -27,11 +39,29 @@ struct lanes {
     struct pool pools[LANE_COUNT];
 };
 
-/* A wake-up without a job ends the thread. */
-static struct job *pool_await_job(struct pool *pool)
+/* Waking a sleeping core can take half as long as a sync. So while batches follow each other closely, as they
+ * do for a producer that waits for each confirm, the journal's thread stays awake for the next. */
+static void pool_await_wake(struct pool *pool, struct linger *linger)
 {
-    while (sem_wait(&pool->wake) != 0)
-        continue;
+    int64_t start_ns = clock_monotonic_ns();
+    bool woken = false;
+
+    if (linger->pays && start_ns >= linger->banned_until_ns) {
+        while (!(woken = sem_trywait(&pool->wake) == 0) && clock_monotonic_ns() - start_ns < LINGER_NS)
+            sched_yield();
+        /* Another program took the core. Where cores are short, a sleeper gets one back sooner. */
+        if (clock_monotonic_ns() - start_ns > CROWDED_NS)
+            linger->banned_until_ns = start_ns + LINGER_BAN_NS;
+    }
+    while (!woken)
+        woken = sem_wait(&pool->wake) == 0;
+    linger->pays = pool == &pool->lanes->pools[LANE_JOURNAL] && clock_monotonic_ns() - start_ns < LINGER_NS;
+}
+
+/* A wake-up without a job ends the thread. */
+static struct job *pool_await_job(struct pool *pool, struct linger *linger)
+{
+    pool_await_wake(pool, linger);
     pthread_mutex_lock(&pool->mutex);
     struct job *job = list_pop(&pool->waiting, struct job, link);
 
@@ -42,8 +72,9 @@ static struct job *pool_await_job(struct pool *pool)
 static void *pool_run(void *context)
 {
     struct pool *pool = context;
+    struct linger linger = {0};
 
-    for (struct job *job; (job = pool_await_job(pool)) != NULL;) {
+    for (struct job *job; (job = pool_await_job(pool, &linger)) != NULL;) {
         job->work(job);
         pthread_mutex_lock(&pool->mutex);
         list_append(&pool->finished, &job->link);
