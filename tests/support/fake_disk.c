@@ -255,11 +255,12 @@ static void names_clear(struct names *names)
 static void names_apply(struct names *names, const struct change *change)
 {
     const struct name *from = names_find(names, change->from);
+    bool moves = from != NULL && from->inode == change->inode;
 
-    if (from != NULL && from->inode == change->inode)
-        names_remove(names, change->from);
     if (change->to[0] != '\0')
         names_set(names, change->to, change->inode);
+    if (moves)
+        names_remove(names, change->from);
 }
 
 static void change_name(struct fake_disk *fake, const char *from, const char *to, struct inode *inode)
