@@ -1,4 +1,4 @@
-"""Core frames that no real client sends."""
+"""Core frame by frame: bad input, and what a real client cannot be made to do on cue."""
 
 import contextlib
 import socket
@@ -7,7 +7,7 @@ import zlib
 
 import pytest
 
-from harness import PATIENCE
+from harness import PATIENCE, wait_until
 
 SESSION = 10
 EXCEPTION, OK, CONFIRMED, DELIVER = 20, 21, 22, 75
@@ -23,8 +23,8 @@ def name(text):
     return sized(text.encode("utf-16-le"))
 
 
-def head(kind=BYTES, properties=()):
-    fields = bytes(8) + b"\1" + name("work") + struct.pack(">bbbqqb", 0, kind, 1, 0, 0, 4)
+def head(kind=BYTES, properties=(), address="work"):
+    fields = bytes(8) + b"\1" + name(address) + struct.pack(">bbbqqb", 0, kind, 1, 0, 0, 4)
     return fields + struct.pack(">bi", 1, len(properties)) + b"".join(properties)
 
 
@@ -79,8 +79,8 @@ class Client:
 
 
 @pytest.fixture
-def work(make_broker):
-    return make_broker(queues=["work"])
+def work(request, make_broker):
+    return make_broker(queues=["work"], **getattr(request, "param", {}))
 
 
 @pytest.fixture
@@ -220,3 +220,65 @@ def test_packets_that_rebuild_a_session_are_not_confirmed(connect):
     client.write(67)
     assert client.call(71, message(b"x") + ANSWER_WANTED)[0] == OK
     assert client.read() == (CONFIRMED, struct.pack(">i", 0))
+
+
+def take(client):
+    """The next delivery's one-byte body, its message id as bytes, and its delivery count."""
+    kind, fields = client.read()
+    assert kind == DELIVER
+    return fields[4:5], fields[5:13], struct.unpack(">i", fields[-4:])[0]
+
+
+def fill(client, *bodies):
+    for body in bodies:
+        assert client.call(71, message(body) + ANSWER_WANTED)[0] == OK
+
+
+@pytest.mark.parametrize("acknowledged", [True, False])
+def test_jms_recover_charges_no_unseen_message(connect, acknowledged):
+    fill(connect(), b"a", b"b", b"c")
+    client = connect(auto_commit=0)
+    client.write(105, struct.pack(">ih", 11, 11) + b"jms-session" + bytes(5))
+    client.consume()
+    first, _, _ = take(client), take(client), take(client)
+    assert client.call(68)[0] == OK
+    if acknowledged:
+        client.write(41, struct.pack(">q", 1) + first[1] + b"\0")
+    assert client.call(44, b"\1")[0] == OK
+    client.write(67)
+    assert sorted(take(client)[::2] for _ in range(3)) == [(b"a", 2), (b"b", 1), (b"c", 1)]
+
+
+@pytest.mark.parametrize("work", [{"retry": {"#": {"ack-timeout": 1000}}}], indirect=True)
+def test_a_message_that_timed_out_can_be_held_and_acknowledged_twice(work, connect):
+    client = connect()
+    fill(client, b"a")
+    client.consume()
+    _, message_id, _ = take(client)
+    wait_until(lambda: work.stats()["work"]["delivering"] == 0)
+    client.write(70, struct.pack(">qi", 1, 1))
+    assert take(client) == (b"a", message_id, 2)
+    acknowledgement = struct.pack(">q", 1) + message_id + b"\1"
+    assert [client.call(41, acknowledgement)[0] for _ in range(3)] == [OK, OK, EXCEPTION]
+    assert work.stats()["work"]["messages"] == 0
+
+
+BLOCKING = {"settings": {"work": {"max-size-bytes": 100_000, "address-full-policy": "BLOCK"}}}
+
+
+@pytest.mark.parametrize("work", [BLOCKING], indirect=True)
+def test_a_producer_without_credit_is_stopped_by_a_full_address(work, connect):
+    client = connect()
+    fill(client, bytes(300_000))
+    client.write(71, message(b"a") + ANSWER_WANTED)
+    assert work.stats()["work"]["messages"] == 1
+    work.cli("consumer", "--destination", "work", "--message-count", "1")
+    assert client.read()[0] == OK
+
+
+def test_a_jms_queue_that_is_gone_comes_back_unless_it_was_temporary(work, connect):
+    client = connect()
+    anycast = name("_AMQ_ROUTING_TYPE") + b"\3\1"
+    for address in ["gone", "00112233-4455-6677-8899-aabbccddeeff"]:
+        assert client.call(71, message(b"a", address=address, properties=[anycast]) + ANSWER_WANTED)[0] == OK
+    assert {queue: row["messages"] for queue, row in work.stats().items()} == {"work": 0, "gone": 1}
