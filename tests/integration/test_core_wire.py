@@ -269,10 +269,10 @@ BLOCKING = {"settings": {"work": {"max-size-bytes": 100_000, "address-full-polic
 @pytest.mark.parametrize("work", [BLOCKING], indirect=True)
 def test_a_producer_without_credit_is_stopped_by_a_full_address(work, connect):
     client = connect()
-    fill(client, bytes(300_000))
-    client.write(71, message(b"a") + ANSWER_WANTED)
-    assert work.stats()["work"]["messages"] == 1
-    work.cli("consumer", "--destination", "work", "--message-count", "1")
+    fill(client, bytes(300_000), b"taken, but told to wait")
+    client.write(71, message(b"not read") + ANSWER_WANTED)
+    assert work.stats()["work"]["messages"] == 2
+    work.cli("consumer", "--destination", "work", "--message-count", "2")
     assert client.read()[0] == OK
 
 

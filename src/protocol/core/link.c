@@ -244,6 +244,7 @@ static void handle_control(struct core_link *link, uint64_t channel, struct read
 static void handle_frame(struct core_link *link, struct str frame)
 {
     struct reader reader = reader_make(str_skip(frame, sizeof(uint32_t)));
+    /* NOLINTNEXTLINE(bugprone-signed-char-misuse,cert-str34-c): the newer types are negative. */
     enum core_packet type = (int8_t)read_u8(&reader);
     uint64_t id = read_u64(&reader);
     struct core_channel *channel = idmap_get(&link->channels, id);
