@@ -29,7 +29,11 @@ static bool lenient_replay(void *context, struct str event, struct error *error)
 
     (void)error;
     read_varint(&reader);
-    rig->items[read_varint(&reader)].replayed = kind == 0;
+    size_t item = read_varint(&reader);
+
+    /* An unconfirmed step may have been taken again since, with another blob. */
+    if (read_varint(&reader) == rig->items[item].blob)
+        rig->items[item].replayed = kind == 0;
     return true;
 }
 
@@ -44,6 +48,8 @@ static size_t count_lost(struct rig *rig)
     static const struct store_listener listener = {lenient_replay, ignore, ignore, NULL};
     size_t lost = 0;
 
+    for (size_t item = 1; item <= rig->steps; item++)
+        rig->items[item].replayed = false;
     rig->store = store_open(&rig->fake.runtime, &rig->options, &listener, rig, &rig->error);
     if (rig->store == NULL)
         fail_msg("%s", rig->error.text);
@@ -62,8 +68,6 @@ static struct rig *damaged_copy(const struct rig *original, const char *name, co
 {
     struct rig *rig = rig_clone(original);
 
-    for (size_t item = 1; item <= rig->steps; item++)
-        rig->items[item].replayed = false;
     if (content != NULL)
         fake_disk_put_file(rig->disk, name, *content);
     else
@@ -159,6 +163,60 @@ static void test_a_crash_is_no_damage_and_a_check_changes_nothing(void **state)
     buf_free(&report);
 }
 
+static void spoil_something(struct rig *rig)
+{
+    uint64_t choice = random_next(&rig->random);
+    char *name =
+        xstrdup(fake_disk_file_name(rig->disk, random_next(&rig->random) % fake_disk_file_count(rig->disk)));
+    struct buf content = {0};
+
+    fake_disk_get_file(rig->disk, name, &content);
+    size_t at = random_next(&rig->random) % (content.len + 1);
+
+    if (choice % 8 == 0) {
+        fake_disk_remove_file(rig->disk, name);
+    } else {
+        if (choice % 8 == 1)
+            content.len = at;
+        else if (choice % 8 < 5)
+            at -= at % 4096;
+        if (at < content.len)
+            memset(content.data + at, choice & 8 ? 0xFF : 0, MIN(content.len - at, 1 + choice / 16 % 600));
+        fake_disk_put_file(rig->disk, name, buf_str(&content));
+    }
+    buf_free(&content);
+    free(name);
+}
+
+static void test_a_salvage_leaves_a_sound_folder_whatever_the_damage(void **state)
+{
+    (void)state;
+    struct check_summary summary;
+    struct buf report = {0};
+
+    for (unsigned seed = 1; seed <= 1000; seed++) {
+        struct rig *rig = rig_new(seed, 16 * KIB);
+
+        for (unsigned round = 0; round < 4; round++) {
+            assert_true(rig_open(rig));
+            rig_churn(rig, (seed * 7 + round * 13) % 40);
+            rig_kill(rig);
+            fake_disk_power_cut(rig->disk);
+        }
+        for (unsigned count = 1 + seed % 5; count > 0 && fake_disk_file_count(rig->disk) > 1; count--)
+            spoil_something(rig);
+        if (run_check(rig, true, &summary, &report)) {
+            assert_true(run_check(rig, false, &summary, &report));
+            assert_string_equal(report.data, "");
+            count_lost(rig);
+        } else {
+            assert_non_null(strstr(rig->error.text, "can be salvaged"));
+        }
+        rig_free(rig);
+    }
+    buf_free(&report);
+}
+
 static void test_a_lost_checkpoint_is_made_again_from_a_whole_journal(void **state)
 {
     (void)state;
@@ -195,6 +253,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_flip_costs_at_most_its_own_record_batch_or_frame),
         cmocka_unit_test(test_a_crash_is_no_damage_and_a_check_changes_nothing),
+        cmocka_unit_test(test_a_salvage_leaves_a_sound_folder_whatever_the_damage),
         cmocka_unit_test(test_a_lost_checkpoint_is_made_again_from_a_whole_journal),
         cmocka_unit_test(test_an_open_or_empty_folder_is_refused),
     };
