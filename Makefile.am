@@ -36,10 +36,14 @@ include src/protocol/amqp091/local.am
 include src/protocol/stomp/local.am
 include src/protocol/openwire/local.am
 include src/server/local.am
+include src/server/http/local.am
 include src/client/local.am
 include src/cli/local.am
 include tests/sim/local.am
 include tests/local.am
+
+prometheusdir = $(pkgdatadir)/prometheus
+dist_prometheus_DATA = etc/prometheus/alerts.yml
 
 unitdir = $(prefix)/lib/systemd/system
 

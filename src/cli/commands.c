@@ -65,6 +65,7 @@
     /* stored data */ \
     ROW(data_check) \
     /* hidden */ \
+    ROW(manual) \
     ROW(complete)
 /* clang-format on */
 

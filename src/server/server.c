@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "server/acceptors.h"
 #include "server/data.h"
+#include "server/http/http.h"
 #include "server/notify.h"
 #include "server/protocols.h"
 #include "store/disk.h"
@@ -24,6 +25,7 @@ struct server {
     size_t descriptors;
     struct peers peers;
     struct acceptors acceptors;
+    struct http *http;
     ev_signal signals[COUNT_OF(handled_signals)];
     bool stop_wanted;
     bool reload_wanted;
@@ -36,24 +38,32 @@ struct server {
 /* Gets ready to serve `config`, at the start and at a reload. A failure leaves everything as it was. */
 static bool listeners_prepare(struct server *server, const struct config *config, struct error *error)
 {
-    return acceptors_prepare(&server->acceptors, config, error);
+    if (!acceptors_prepare(&server->acceptors, config, error))
+        return false;
+    if (http_prepare(server->http, &config->http, error))
+        return true;
+    acceptors_abandon(&server->acceptors);
+    return false;
 }
 
 /* The broker has taken the prepared configuration. */
 static void listeners_commit(struct server *server)
 {
     acceptors_commit(&server->acceptors);
+    http_commit(server->http);
 }
 
 static void listeners_abandon(struct server *server)
 {
     acceptors_abandon(&server->acceptors);
+    http_abandon(server->http);
 }
 
 /* Follows broker_stop. The loop turns on afterwards, until the last peer has gone. */
 static void listeners_close(struct server *server)
 {
     acceptors_close(&server->acceptors, "the broker is shutting down");
+    http_close(&server->http);
 }
 
 /* Configuration */
@@ -261,6 +271,7 @@ static bool server_listen_and_serve(struct server *server, struct error *error)
 {
     peers_open(&server->peers, &server->loop, server->broker);
     acceptors_init(&server->acceptors, &server->peers, server->descriptors);
+    server->http = http_open(&server->loop, server->broker);
     bool listening = listeners_prepare(server, server->config, error);
 
     if (listening) {
