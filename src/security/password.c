@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
+#include <sys/random.h>
 
 #define ITERATIONS_MAX 10000000
 #define FIELD_BYTES_MAX 256
@@ -118,7 +119,8 @@ void password_put_hash(struct buf *buf, struct str password)
 
 void fingerprint_make_key(struct fingerprint *key_r)
 {
-    ASSERT(RAND_bytes(key_r->bytes, sizeof(key_r->bytes)) == 1);
+    /* Not RAND_bytes: setting OpenSSL up for it would cost every start time and memory. */
+    ASSERT(getrandom(key_r->bytes, sizeof(key_r->bytes), 0) == sizeof(key_r->bytes));
 }
 
 struct fingerprint fingerprint_of(const struct fingerprint *key, struct str text)
