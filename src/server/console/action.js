@@ -68,6 +68,7 @@ function askBeforeLeaving(event) {
 
 class Dialog {
   #abort = new AbortController();
+  ran = false;
   #running = false;
   #found = 0;
   #status = h("p", { className: "status", role: "status" }, "Counting…");
@@ -125,7 +126,7 @@ class Dialog {
       this.#found = result.matched - result.skipped;
       fill(
         this.#status,
-        `A dry run would ${this.action.verb.toLowerCase()} ${counted(this.#found, "message")}.`,
+        `Dry run: this would ${this.action.verb.toLowerCase()} ${counted(this.#found, "message")}.`,
       );
       fill(this.#remarks, ...remarks(result));
     } catch (error) {
@@ -155,6 +156,7 @@ class Dialog {
       fill(this.#remarks, ...remarks(progress));
     };
     event.preventDefault();
+    this.ran = true;
     this.#bar.max = args.limit;
     this.#setRunning(true);
     onProgress({ matched: 0, changed: 0, skipped: 0 });
@@ -187,13 +189,13 @@ class Dialog {
 /**
  * @param {Action} action
  * @param {Arguments} choice
- * @param {() => void} closed
+ * @param {() => void} changed called when it closes, unless it was cancelled in time
  */
-export function confirmAction(action, choice, closed) {
+export function confirmAction(action, choice, changed) {
   const dialog = new Dialog(action, choice);
   dialog.element.addEventListener("close", () => {
     dialog.element.remove();
-    closed();
+    if (dialog.ran) changed();
   });
   document.body.append(dialog.element);
   dialog.element.showModal();

@@ -24,6 +24,7 @@ const PAGES = new Map([
   ["waiting", waitingPage],
 ]);
 
+const darkPreferred = matchMedia("(prefers-color-scheme: dark)");
 const view = byId("view");
 let leaving = new AbortController();
 let admitted = false;
@@ -96,7 +97,7 @@ async function enter() {
 
 function isDark() {
   const chosen = localStorage.getItem(THEME);
-  return chosen ? chosen === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  return chosen ? chosen === "dark" : darkPreferred.matches;
 }
 
 function applyTheme() {
@@ -125,6 +126,7 @@ byId("theme").onclick = () => {
 // Starting afresh leaves nothing of the former user's in the tab.
 byId("logout").onclick = () => (hasToken() ? logOut().finally(() => location.reload()) : showLogin());
 addEventListener("loginneeded", () => showLogin("Your login has ended."));
+darkPreferred.onchange = applyTheme;
 addEventListener("hashchange", showPage);
 addEventListener("keydown", onKey);
 applyTheme();

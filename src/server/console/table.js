@@ -138,9 +138,23 @@ function clickRow(event) {
   firstControl(target.closest("tr"))?.click();
 }
 
+/**
+ * From the end of a row, Tab leaves the table: the browser moves on from the last control of all.
+ * @param {KeyboardEvent} event
+ */
+function skipOtherRows(event) {
+  const target = /** @type {Element} */ (event.target);
+  const edge = (/** @type {string} */ part) =>
+    /** @type {HTMLElement} */ (
+      [...(target.closest(part)?.querySelectorAll("a, button") ?? [])].at(event.shiftKey ? 0 : -1)
+    );
+  if (target === edge("tr")) edge("tbody").focus({ preventScroll: true });
+}
+
 /** @param {KeyboardEvent} event */
 function moveFocus(event) {
   const row = /** @type {Element} */ (event.target).closest("tr");
+  if (event.key === "Tab") skipOtherRows(event);
   /** @type {Record<string, Element | null | undefined>} */
   const targets = {
     ArrowDown: row?.nextElementSibling,

@@ -4,7 +4,6 @@ import { h, svg } from "./dom.js";
 /** @import { Queue } from "./api.js" */
 
 const READINGS = 60;
-const FEWEST_SLOTS = 15;
 
 /** @typedef {"depth" | "added" | "acknowledged" | "failed"} Series */
 
@@ -67,13 +66,10 @@ export function keepTrends(queues) {
 export function chart(trend, name) {
   const values = trend.series[name];
   const top = Math.max(...values, 1);
-  const step = 100 / (Math.max(values.length, FEWEST_SLOTS) - 1);
-  const left = 100 - step * (values.length - 1);
-  const line = values.map(
-    (value, i) => `${(left + i * step).toFixed(1)},${(97 - (value / top) * 88).toFixed(1)}`,
-  );
+  const step = 100 / Math.max(values.length - 1, 1);
+  const line = values.map((value, i) => `${(i * step).toFixed(1)},${(97 - (value / top) * 88).toFixed(1)}`);
   const shapes = [
-    svg("polygon", { points: `${left},100 ${line.join(" ")} 100,100` }),
+    svg("polygon", { points: `0,100 ${line.join(" ")} 100,100` }),
     svg("polyline", { points: line.join(" ") }),
   ];
   const frame = { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" };
