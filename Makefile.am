@@ -40,6 +40,7 @@ include src/server/http/local.am
 include src/client/local.am
 include src/cli/local.am
 include tests/sim/local.am
+include tests/bench/local.am
 include tests/local.am
 
 prometheusdir = $(pkgdatadir)/prometheus

@@ -1,0 +1,286 @@
+"""The brokers of one benchmark, the alternating runs between them, and the judging of a target."""
+
+import json
+import os
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from harness.certificates import Authority
+from harness.support import run_tool
+
+from . import brokers, clients
+from .brokers import ARTEMIS, NATS, RABBITMQ, REPRISE
+from .report import number
+
+MIB = 1 << 20
+PROTOCOLS = {
+    "native": "native",
+    "core": "Core",
+    "amqp": "AMQP 1.0",
+    "amqp091": "AMQP 0-9-1",
+    "stomp": "STOMP",
+    "nats": "JetStream",
+    "jms-core": "Core, Java",
+    "jms-openwire": "OpenWire, Java",
+}
+# A peer's first run of a protocol, durable or not, is this many times the usual length, and is not counted.
+FIRST_WARM_UP = {ARTEMIS: 4, RABBITMQ: 1, NATS: 0.3, REPRISE: 0.3}
+# From this share of a core, or of the floor, that part counts as the limit.
+SATURATED = 0.85
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One broker and protocol in a row. `plan` adds to the row's, and `variant` says how."""
+
+    broker: str
+    protocol: str
+    variant: str = ""
+    plan: dict = field(default_factory=dict, compare=False)
+
+    @property
+    def label(self):
+        protocol = " to ".join(PROTOCOLS[part] for part in self.protocol.split(">"))
+        return f"{protocol}, {self.variant}" if self.variant else protocol
+
+
+@dataclass
+class Row:
+    """`play(bench, row, sheet)` fills the sheet. A row with a `plan` has its queues in the shared broker.xml."""
+
+    name: str
+    title: str
+    play: Callable
+    plan: dict | None = None
+
+
+class Sheet:
+    """The results of one row."""
+
+    def __init__(self):
+        self.figures = {}
+        self.checks = []
+        self.ratio = None
+
+    def check(self, what, value, unit, at_least=None, at_most=None, note="", limit=""):
+        """A value of None could not be measured. `limit` is shown beside a miss, and never excuses it."""
+        bound = at_most if at_least is None else at_least
+        target = "" if bound is None else f"{'≤' if at_least is None else '≥'} {bound:,}{unit}"
+        if value is None:
+            verdict = "failed"
+        elif bound is None:
+            verdict = ""
+        else:
+            verdict = "met" if (value <= bound if at_least is None else value >= bound) else "missed"
+        if verdict == "missed" and limit:
+            note = "; ".join(filter(None, [note, f"limited by the {limit}"]))
+        measured = "" if value is None else f"{number(value)}{unit}"
+        self.checks.append(
+            {
+                "what": what,
+                "value": value,
+                "measured": measured,
+                "target": target,
+                "verdict": verdict,
+                "note": note,
+            }
+        )
+
+    def value(self, entry, key):
+        return self.figures.get(entry, {}).get(key)
+
+    def compare(self, ours, theirs, key, best=max):
+        """Our figure over the best of theirs, and that entry. Without all of them there is no ratio."""
+        if not all(self.value(entry, key) for entry in (ours, *theirs)):
+            return None, None
+        rival = best(theirs, key=lambda entry: self.value(entry, key))
+        return self.value(ours, key) / self.value(rival, key), rival
+
+    def faster(self, ours, theirs, times):
+        ratio, rival = self.compare(ours, theirs, "rate")
+        whom = theirs[0].broker if len({entry.broker for entry in theirs}) == 1 else "the best peer"
+        note = f"against {rival.broker}, {rival.label}" if rival and len(theirs) > 1 else ""
+        limit = self.value(ours, "limit")
+        self.check(f"{ours.label}: rate over {whom}'s", ratio, "×", at_least=times, note=note, limit=limit)
+        if ratio and (self.ratio is None or ratio < self.ratio["value"] and not self.ratio["overall"]):
+            self.ratio = {"value": ratio, "peer": rival.broker, "overall": len(theirs) > 1}
+
+    def leaner(self, ours, theirs):
+        ratio, _ = self.compare(ours, theirs, "cpu_us", min)
+        self.check(f"{ours.label}: CPU a message, of Artemis's", ratio and 100 * ratio, "%", at_most=25)
+
+    def beat_peers(self, ours, times=2):
+        """The two targets of every row."""
+        peers = [entry for entry in self.figures if entry.broker != REPRISE]
+        self.faster(ours, peers, times)
+        self.leaner(ours, [entry for entry in peers if entry.broker == ARTEMIS])
+
+
+def _topology(rows):
+    queues, topics, settings = [], {}, {}
+    for row in (row for row in rows if row.plan is not None):
+        names = [f"{row.name}.{index}" for index in range(row.plan.get("queues", 1))]
+        side = f"{row.name}-side.0"
+        if row.plan.get("fan_out"):
+            topics[row.name] = names
+        else:
+            queues += [*names, side]
+        if attempts := row.plan.get("attempts"):
+            settings[names[0]] = {"max-delivery-attempts": attempts, "dead-letter-address": side}
+    return {"queues": queues, "topics": topics, "settings": settings}
+
+
+class Bench:
+    """Peers start when they are first needed, and last. Reprise starts afresh for each row."""
+
+    def __init__(self, folder, rows, quick, seconds):
+        self.folder = folder
+        self.quick = quick
+        self.duration_ms = 100 if quick else round(seconds * 1000)
+        self.runs = 1 if quick else 3
+        self._topology = _topology(rows)
+        self._running = {}
+        self._own = []
+        self._declared = []
+        self._warm = set()
+        self._jms = clients.Jms()
+        self._made = 0
+        self.authority = Authority(folder)
+        self.authority.issue("server")
+        floor = run_tool([clients.TOOLS / "floor", folder / "floor", 16 if quick else 1024])
+        self.floor = json.loads(floor.stdout)
+        self.floor["confirm_us"] = self.floor["sync_us"]["p50"] + self.floor["round_trip_us"]["p50"]
+
+    def scaled(self, count):
+        return count // 100 if self.quick else count
+
+    def _directory(self, name):
+        self._made += 1
+        return self.folder / f"{name.lower()}-{self._made}"
+
+    def reprise(self, **options):
+        """A Reprise with a broker.xml of its own, not yet started. It goes with the row."""
+        self._own.append(brokers.Reprise(self._directory(REPRISE), **options))
+        return self._own[-1]
+
+    def broker(self, name):
+        broker = self._running.get(name)
+        if broker is not None and (broker.process is None or broker.process.poll() is not None):
+            self._end(name)
+        if name not in self._running:
+            sync_us = self.floor["sync_us"]["p50"]
+            self._running[name] = brokers.make(
+                name, self._directory(name), self.folder, sync_us, self._topology
+            )
+            self._running[name].start()
+        return self._running[name]
+
+    def _end(self, name):
+        if name in self._running:
+            brokers.discard(self._running.pop(name))
+        if name != REPRISE:
+            self._warm = {key for key in self._warm if key[0] != name}
+            self._declared = [item for item in self._declared if item[0].broker != name]
+
+    def end_row(self):
+        self._end(REPRISE)
+        while self._own:
+            brokers.discard(self._own.pop())
+        while self._declared:
+            entry, plan = self._declared.pop()
+            try:
+                clients.change_queues(self._running[entry.broker], entry.protocol, plan, "remove")
+            except Exception:
+                self._end(entry.broker)
+
+    def close(self):
+        self._declared.clear()
+        self._jms.close()
+        self.end_row()
+        for name in list(self._running):
+            self._end(name)
+
+    def plan(self, row, **more):
+        """A second of 1 KiB messages from one producer to one consumer, but for what the row says."""
+        plan = {"name": row.name, "size": 1024, "durable": 0, "window": 256, "backlog": 10000}
+        plan |= {"duration_ms": self.duration_ms, **(row.plan or {}), **more}
+        if plan.pop("tls", False):
+            plan["authority"] = self.authority.certificate
+        return plan
+
+    def run(self, entry, plan):
+        broker = self.broker(entry.broker)
+        if entry.protocol == "native":
+            return clients.perf(broker, plan)
+        if entry.protocol.startswith("jms-"):
+            return self._jms.run(broker, entry.protocol.removeprefix("jms-"), plan)
+        return clients.load(broker, entry.protocol, plan)
+
+    def prepare(self, entry, plan):
+        """Starts the broker, gives it its queues, and warms it up."""
+        broker = self.broker(entry.broker)
+        if entry.broker in (RABBITMQ, NATS):
+            self._declared.append((entry, plan))
+            clients.change_queues(broker, entry.protocol, plan, "declare")
+        if self.quick or entry.protocol == "native":
+            return
+        key = entry.broker, entry.protocol, plan["durable"], "authority" in plan
+        # For the Java clients, it is their own JVM that needs it, whichever broker they face.
+        first = 2 if entry.broker == REPRISE and "jms" in entry.protocol else FIRST_WARM_UP[entry.broker]
+        length = 0.3 if key in self._warm else first
+        plain = {key: value for key, value in plan.items() if key not in ("attempts", "aside_every", "keys")}
+        if length > 0.3 or entry.broker != REPRISE:
+            self.run(entry, {**plain, "duration_ms": round(length * self.duration_ms)})
+        self._warm.add(key)
+
+    def contest(self, sheet, entries, plan, run=None, prepare=None):
+        """Runs the entries in turn, `runs` times over. One that fails is noted, and left out from then on."""
+        results = {entry: [] for entry in entries}
+        errors = {}
+
+        def attempt(step, entry):
+            try:
+                return None if entry in errors else step(entry, {**plan, **entry.plan})
+            except Exception as error:
+                errors[entry] = str(error)[-400:] or repr(error)
+
+        for entry in entries:
+            attempt(prepare or self.prepare, entry)
+        for entry in entries * self.runs:
+            if not self.quick:
+                # So that nobody's sync pays for what the last broker left unwritten.
+                os.sync()
+            results[entry].append(attempt(run or self.run, entry))
+        for entry in entries:
+            figures = {"error": errors[entry]} if entry in errors else self._figures(results[entry], plan)
+            sheet.figures[entry] = {"broker": entry.broker, "label": entry.label, **figures}
+
+    def _figures(self, results, plan):
+        def median(of):
+            return statistics.median(map(of, results))
+
+        rates = sorted(result["acknowledged"] / result["seconds"] for result in results)
+        figures = {
+            "rate": statistics.median(rates),
+            "range": [rates[0], rates[-1]],
+            "cpu_us": median(lambda result: 1e6 * result["broker_cpu_seconds"] / result["acknowledged"]),
+            "broker_cores": median(lambda result: result["broker_cpu_seconds"] / result["seconds"]),
+            "client_cores": median(lambda result: result["client_cpu_seconds"] / result["seconds"]),
+        }
+        for kind in "confirm", "delivery":
+            for rank in ("p50", "p99") if results[0].get(f"{kind}_us") else ():
+                ranked = [result[f"{kind}_us"][rank] for result in results]
+                figures[f"{kind}_{rank}_us"] = statistics.median(ranked)
+        figures["mib_s"] = figures["rate"] * plan["size"] / MIB
+        return {**figures, "limit": self._limit(figures, plan)}
+
+    def _limit(self, figures, plan):
+        """What, other than the broker, is shown to hold the rate down."""
+        client, broker = figures["client_cores"], figures["broker_cores"]
+        written = plan["durable"] and plan.get("producers") != 0 and not plan.get("fan_out")
+        if written and figures["mib_s"] >= SATURATED * self.floor["disk_mib_s"]:
+            return "disk"
+        if 2 * figures["mib_s"] >= SATURATED * self.floor["loopback_mib_s"]:
+            return "socket"
+        return "client" if client >= SATURATED and client >= broker else ""
