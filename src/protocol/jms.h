@@ -1,0 +1,21 @@
+/* What the protocols that serve JMS clients agree on. */
+#ifndef PROTOCOL_JMS_H
+#define PROTOCOL_JMS_H
+
+#include "message/content.h"
+
+/* Properties that stand for fields which JMS lacks, or which ask something of the broker. */
+#define JMS_PROPERTY_APP_ID "JMSXAppID"
+#define JMS_PROPERTY_CONTENT_TYPE "_AMQ_CONTENT_TYPE"
+#define JMS_PROPERTY_CONTENT_ENCODING "JMS_AMQP_ContentEncoding"
+#define JMS_PROPERTY_DELIVERY_TIME "_AMQ_SCHED_DELIVERY"
+#define JMS_PROPERTY_DUPLICATE_ID "_AMQ_DUPL_ID"
+
+/* "queue://" and its like. An unknown kind is a queue. */
+struct str jms_prefix(enum destination_kind kind);
+/* Takes such a prefix off, if there is one, and then sets `*kind`. */
+struct str jms_strip_prefix(struct str name, enum destination_kind *kind);
+/* The type under which Java holds a value without loss. VALUE_STRING stands for value_format's text. */
+enum value_type jms_type_of(const struct value *value);
+
+#endif
