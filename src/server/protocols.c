@@ -13,6 +13,7 @@
     /* STOMP */ \
     ROW(stomp_protocol) \
     /* OpenWire */ \
+    ROW(openwire_protocol) \
     /* end of the rows */
 /* clang-format on */
 
