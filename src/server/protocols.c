@@ -8,6 +8,7 @@
     /* Core */ \
     ROW(core_protocol) \
     /* AMQP 0-9-1, ahead of the protocol that answers every other AMQP header */ \
+    ROW(amqp091_protocol) \
     /* AMQP 1.0 */ \
     ROW(amqp_protocol) \
     /* STOMP */ \
