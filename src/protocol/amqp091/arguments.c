@@ -49,6 +49,11 @@ static void put_range_problem(struct buf *problem, const struct argument *argume
                    argument->most == TEN_YEARS_MS ? "value_too_large" : "max_value_exceeded", value);
 }
 
+static bool is_overflow(struct str text)
+{
+    return str_is(text, "drop-head") || str_is(text, "reject-publish") || str_is(text, "reject-publish-dlx");
+}
+
 static void put_problem(struct buf *problem, const struct argument *argument, const struct value *value,
                         struct props all)
 {
@@ -61,6 +66,8 @@ static void put_problem(struct buf *problem, const struct argument *argument, co
     else if (strcmp(argument->name, "x-dead-letter-routing-key") == 0 &&
              props_get(all, STR("x-dead-letter-exchange")) == NULL)
         buf_put_str(problem, STR("routing_key_but_no_dlx_defined"));
+    else if (strcmp(argument->name, "x-overflow") == 0 && !is_overflow(value->bytes))
+        buf_put_str(problem, STR("invalid_overflow"));
 }
 
 bool amqp091_queue_arguments_check(struct amqp091_call *call, struct str name)

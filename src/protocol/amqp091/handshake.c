@@ -1,6 +1,8 @@
 /* The methods of the connection itself: the login, the limits, the virtual host and the close. */
+
 #include "protocol/amqp091/state.h"
 
+#include <config.h>
 #include <inttypes.h>
 
 /* The release of RabbitMQ that is imitated. Frameworks choose their features by it. */
