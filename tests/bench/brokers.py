@@ -43,6 +43,17 @@ def cpu_seconds(process):
     return time.clock_gettime(clock.value)
 
 
+def compiler_seconds(process):
+    """The CPU time of a JVM's compiler threads. Other processes have none."""
+    ticks = 0
+    for path in Path(f"/proc/{process.pid}/task").glob("*/stat"):
+        with contextlib.suppress(OSError):
+            name, _, fields = path.read_text().rpartition(")")
+            if "CompilerThre" in name:
+                ticks += sum(map(int, fields.split()[11:13]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 def memory_mib(process, field="VmRSS"):
     status = Path(f"/proc/{process.pid}/status").read_text()
     return int(re.search(rf"^{field}:\s*(\d+)", status, re.MULTILINE)[1]) / 1024
@@ -155,7 +166,7 @@ def _rabbitmq(directory, keys):
 
 
 def make(name, directory, keys, sync_us, topology):
-    """A broker that is not yet started, with a `port` and a `tls_port`. `keys` holds the certificate `server`.
+    """A broker with a `port` and a `tls_port`, not yet started. `keys` holds the certificate `server`.
 
     Reprise and Artemis get the same broker.xml, with `topology` among its options.
     """

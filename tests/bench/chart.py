@@ -33,9 +33,10 @@ def draw(bars):
     for index, (title, ratio) in enumerate(bars):
         y = TOP + LINE * index
         start, end = sorted([x(1), x(ratio["value"])])
+        colour = _colour(ratio["value"])
         parts += [
             f'<text x="{LEFT - 10}" y="{y + 13}" text-anchor="end">{escape(title)}</text>',
-            f'<rect x="{start}" y="{y + 1}" width="{end - start:.1f}" height="15" fill="{_colour(ratio["value"])}"/>',
+            f'<rect x="{start}" y="{y + 1}" width="{end - start:.1f}" height="15" fill="{colour}"/>',
             f'<text x="{end + 6}" y="{y + 13}">{ratio["value"]:.1f}× {ratio["peer"]}</text>',
         ]
     return "\n".join([*parts, "</svg>\n"])

@@ -116,14 +116,23 @@ class Jms:
     def __init__(self):
         self.process = None
 
-    def run(self, broker, library, plan):
-        if self.process is None or self.process.poll() is not None:
-            self.close()
+    def started(self):
+        if self.process is None:
             self.process = _spawn(java.command("bench", "JmsLoad", jvm=FULL_JVM))
+        return self.process
+
+    def run(self, broker, library, plan):
+        process = self.started()
         numbers = [plan[key] for key in ("durable", "size", "window", "backlog", "duration_ms")]
-        with _watched(self.process):
-            print(library, broker.port, f"{plan['name']}.0", *numbers, file=self.process.stdin, flush=True)
-            return _follow(self.process, broker)
+        try:
+            with _watched(process):
+                print(library, broker.port, f"{plan['name']}.0", *numbers, file=process.stdin, flush=True)
+                result = _follow(process, broker)
+                assert (said := process.stdout.readline()) == "closed\n", said
+        except Exception:
+            self.close()
+            raise
+        return result
 
     def close(self):
         if self.process is not None:

@@ -3,6 +3,7 @@
 import json
 import os
 import statistics
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -24,8 +25,10 @@ PROTOCOLS = {
     "jms-core": "Core, Java",
     "jms-openwire": "OpenWire, Java",
 }
-# A peer's first run of a protocol, durable or not, is this many times the usual length, and is not counted.
-FIRST_WARM_UP = {ARTEMIS: 4, RABBITMQ: 1, NATS: 0.3, REPRISE: 0.3}
+# A JVM is warm once its compilers take less than this share of a core.
+WARM_JIT_CORES = 0.15
+# The most runs that it gets for that: the first time for a protocol and durability, and in later rows.
+WARM_UP_RUNS_FIRST, WARM_UP_RUNS_LATER = 14, 3
 # From this share of a core, or of the floor, that part counts as the limit.
 SATURATED = 0.85
 
@@ -47,7 +50,7 @@ class Entry:
 
 @dataclass
 class Row:
-    """`play(bench, row, sheet)` fills the sheet. A row with a `plan` has its queues in the shared broker.xml."""
+    """`play(bench, row, sheet)` fills the sheet. With a `plan`, its queues are in the shared broker.xml."""
 
     name: str
     title: str
@@ -98,13 +101,13 @@ class Sheet:
         return self.value(ours, key) / self.value(rival, key), rival
 
     def faster(self, ours, theirs, times):
+        """Returns a bar for the chart, or None."""
         ratio, rival = self.compare(ours, theirs, "rate")
         whom = theirs[0].broker if len({entry.broker for entry in theirs}) == 1 else "the best peer"
         note = f"against {rival.broker}, {rival.label}" if rival and len(theirs) > 1 else ""
         limit = self.value(ours, "limit")
         self.check(f"{ours.label}: rate over {whom}'s", ratio, "×", at_least=times, note=note, limit=limit)
-        if ratio and (self.ratio is None or ratio < self.ratio["value"] and not self.ratio["overall"]):
-            self.ratio = {"value": ratio, "peer": rival.broker, "overall": len(theirs) > 1}
+        return ratio and {"value": ratio, "peer": rival.broker}
 
     def leaner(self, ours, theirs):
         ratio, _ = self.compare(ours, theirs, "cpu_us", min)
@@ -113,7 +116,7 @@ class Sheet:
     def beat_peers(self, ours, times=2):
         """The two targets of every row."""
         peers = [entry for entry in self.figures if entry.broker != REPRISE]
-        self.faster(ours, peers, times)
+        self.ratio = self.faster(ours, peers, times)
         self.leaner(ours, [entry for entry in peers if entry.broker == ARTEMIS])
 
 
@@ -202,20 +205,32 @@ class Bench:
             self._end(name)
 
     def plan(self, row, **more):
-        """A second of 1 KiB messages from one producer to one consumer, but for what the row says."""
+        """1 KiB messages from one producer to one consumer, but for what the row says."""
         plan = {"name": row.name, "size": 1024, "durable": 0, "window": 256, "backlog": 10000}
         plan |= {"duration_ms": self.duration_ms, **(row.plan or {}), **more}
         if plan.pop("tls", False):
             plan["authority"] = self.authority.certificate
         return plan
 
+    def _compiler_seconds(self, entry):
+        processes = [self.broker(ARTEMIS).process] if entry.broker == ARTEMIS else []
+        if entry.protocol.startswith("jms-"):
+            processes.append(self._jms.started())
+        return sum(map(brokers.compiler_seconds, processes))
+
     def run(self, entry, plan):
         broker = self.broker(entry.broker)
+        compiled, start = self._compiler_seconds(entry), time.monotonic()
         if entry.protocol == "native":
-            return clients.perf(broker, plan)
-        if entry.protocol.startswith("jms-"):
-            return self._jms.run(broker, entry.protocol.removeprefix("jms-"), plan)
-        return clients.load(broker, entry.protocol, plan)
+            result = clients.perf(broker, plan)
+        elif entry.protocol.startswith("jms-"):
+            result = self._jms.run(broker, entry.protocol.removeprefix("jms-"), plan)
+        else:
+            result = clients.load(broker, entry.protocol, plan)
+        return {
+            **result,
+            "jit_cores": (self._compiler_seconds(entry) - compiled) / (time.monotonic() - start),
+        }
 
     def prepare(self, entry, plan):
         """Starts the broker, gives it its queues, and warms it up."""
@@ -223,16 +238,17 @@ class Bench:
         if entry.broker in (RABBITMQ, NATS):
             self._declared.append((entry, plan))
             clients.change_queues(broker, entry.protocol, plan, "declare")
-        if self.quick or entry.protocol == "native":
+        if self.quick:
             return
-        key = entry.broker, entry.protocol, plan["durable"], "authority" in plan
-        # For the Java clients, it is their own JVM that needs it, whichever broker they face.
-        first = 2 if entry.broker == REPRISE and "jms" in entry.protocol else FIRST_WARM_UP[entry.broker]
-        length = 0.3 if key in self._warm else first
         plain = {key: value for key, value in plan.items() if key not in ("attempts", "aside_every", "keys")}
-        if length > 0.3 or entry.broker != REPRISE:
-            self.run(entry, {**plain, "duration_ms": round(length * self.duration_ms)})
-        self._warm.add(key)
+        if entry.broker == ARTEMIS or entry.protocol.startswith("jms-"):
+            key = entry.broker, entry.protocol, plan["durable"]
+            for _ in range(WARM_UP_RUNS_LATER if key in self._warm else WARM_UP_RUNS_FIRST):
+                if self.run(entry, plain)["jit_cores"] < WARM_JIT_CORES:
+                    break
+            self._warm.add(key)
+        elif entry.broker != REPRISE:
+            self.run(entry, {**plain, "duration_ms": self.duration_ms // 3})
 
     def contest(self, sheet, entries, plan, run=None, prepare=None):
         """Runs the entries in turn, `runs` times over. One that fails is noted, and left out from then on."""
@@ -267,6 +283,7 @@ class Bench:
             "cpu_us": median(lambda result: 1e6 * result["broker_cpu_seconds"] / result["acknowledged"]),
             "broker_cores": median(lambda result: result["broker_cpu_seconds"] / result["seconds"]),
             "client_cores": median(lambda result: result["client_cpu_seconds"] / result["seconds"]),
+            "jit_cores": median(lambda result: result.get("jit_cores", 0)),
         }
         for kind in "confirm", "delivery":
             for rank in ("p50", "p99") if results[0].get(f"{kind}_us") else ():
@@ -278,9 +295,17 @@ class Bench:
     def _limit(self, figures, plan):
         """What, other than the broker, is shown to hold the rate down."""
         client, broker = figures["client_cores"], figures["broker_cores"]
-        written = plan["durable"] and plan.get("producers") != 0 and not plan.get("fan_out")
-        if written and figures["mib_s"] >= SATURATED * self.floor["disk_mib_s"]:
+        if (
+            plan["durable"]
+            and plan.get("producers") != 0
+            and figures["mib_s"] >= SATURATED * self.floor["disk_mib_s"]
+        ):
             return "disk"
-        if 2 * figures["mib_s"] >= SATURATED * self.floor["loopback_mib_s"]:
+        crossings = 1 if plan.get("fan_out") or plan.get("producers") == 0 else 2
+        if figures["jit_cores"] >= 2 * WARM_JIT_CORES:
+            return "JIT"
+        if crossings * figures["mib_s"] >= SATURATED * self.floor["loopback_mib_s"]:
             return "socket"
+        if plan["window"] == 1 and figures["confirm_p50_us"] <= 1.5 * self.floor["confirm_us"]:
+            return "disk's sync"
         return "client" if client >= SATURATED and client >= broker else ""

@@ -60,8 +60,9 @@ def floor_text(floor):
         ["4 KiB write and `fdatasync` on a zeroed file, median", f"{number(floor['sync_us']['p50'])} µs"],
         ["Loopback round trip between two processes, median", f"{number(floor['round_trip_us']['p50'])} µs"],
         ["Their sum: the floor of a durable confirm", f"{number(floor['confirm_us'])} µs"],
+        ["A bare server that writes, syncs and answers, median", f"{number(floor['answer_us']['p50'])} µs"],
         ["Sequential write, with one sync at the end", f"{number(floor['disk_mib_s'])} MiB/s"],
-        ["Loopback streaming", f"{number(floor['loopback_mib_s'])} MiB/s"],
+        ["Loopback streaming, best of three", f"{number(floor['loopback_mib_s'])} MiB/s"],
     ]
     return _table(["Floor", "Measured"], lines)
 

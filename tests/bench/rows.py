@@ -22,9 +22,12 @@ def _pairs(protocols):
 
 
 def _judge_pairs(sheet, protocols):
+    """Returns the lowest ratio, if all were measured."""
+    bars = []
     for protocol in protocols:
-        sheet.faster(Entry(REPRISE, protocol), [Entry(ARTEMIS, protocol)], 2)
+        bars.append(sheet.faster(Entry(REPRISE, protocol), [Entry(ARTEMIS, protocol)], 2))
         sheet.leaner(Entry(REPRISE, protocol), [Entry(ARTEMIS, protocol)])
+    return min(bars, key=lambda bar: bar["value"]) if all(bars) else None
 
 
 def _every_protocol(bench, row, sheet, times_rabbit):
@@ -51,7 +54,7 @@ def one_in_flight(bench, row, sheet):
     bench.contest(sheet, [NATIVE, AMQP091, *PEERS], bench.plan(row))
     median = sheet.value(NATIVE, "confirm_p50_us")
     floor = bench.floor["confirm_us"]
-    note = f"the floor allows {1e6 / floor:,.0f} a second"
+    note = f"{median or 0:.0f} µs; a bare server that only syncs takes {bench.floor['answer_us']['p50']:.0f}"
     sheet.check(
         "native: median confirm over the floor", median and median / floor, "×", at_most=1.5, note=note
     )
@@ -70,7 +73,7 @@ def against(ours, *peers):
 def against_artemis(*protocols):
     def play(bench, row, sheet):
         bench.contest(sheet, _pairs(protocols), bench.plan(row))
-        _judge_pairs(sheet, protocols)
+        sheet.ratio = _judge_pairs(sheet, protocols)
 
     return play
 
@@ -84,7 +87,7 @@ def transactions(bench, row, sheet):
 def _fill(bench, entry, plan, **more):
     """Returns the plan that drains what it has sent."""
     plan = {**plan, "run": clients.new_run()}
-    sent = bench.run(entry, {**plan, "consumers": 0, "window": 1000, **more})["sent"]
+    sent = bench.run(entry, {**plan, "producers": 1, "consumers": 0, "window": 1000, **more})["sent"]
     return {**plan, "producers": 0, "count": sent}
 
 
@@ -93,12 +96,12 @@ def storm(bench, row, sheet):
         return bench.run(entry, _fill(bench, entry, plan, count=bench.scaled(20_000)))
 
     def prepare(entry, plan):
-        bench.prepare(entry, plan)
+        bench.prepare(entry, {**plan, "producers": 1})
         if entry.broker == ARTEMIS and not bench.quick:
             run(entry, plan)
 
     amqp = Entry(REPRISE, "amqp")
-    bench.contest(sheet, [amqp, ARTEMIS_AMQP, AMQP091, RABBIT], bench.plan(row, producers=1), run, prepare)
+    bench.contest(sheet, [amqp, ARTEMIS_AMQP, AMQP091, RABBIT], bench.plan(row, producers=0), run, prepare)
     sheet.beat_peers(amqp, 10)
     sheet.faster(AMQP091, [RABBIT], 10)
 
@@ -112,7 +115,10 @@ def cold_drain(bench, row, sheet):
         brokers.drop_cache(broker)
         return bench.run(entry, drain)
 
-    bench.contest(sheet, [CORE, *PEERS], bench.plan(row), run)
+    def prepare(entry, plan):
+        bench.prepare(entry, {**plan, "producers": 1})
+
+    bench.contest(sheet, [CORE, *PEERS], bench.plan(row, producers=0), run, prepare)
     sheet.beat_peers(CORE)
 
 
@@ -122,7 +128,7 @@ def compaction(bench, row, sheet):
     def run(entry, plan):
         plan = {**plan, "run": clients.new_run()}
         # Reprise compacts files that have rested for a second, so it needs the longer run.
-        length = 4 if entry.broker == REPRISE else 1.5
+        length = 4 if entry.broker == REPRISE else 2
         result = bench.run(entry, {**plan, "duration_ms": round(length * plan["duration_ms"])})
         if entry.broker == REPRISE:
             packs.append(len(list(bench.broker(REPRISE).data.rglob("*.pack"))))

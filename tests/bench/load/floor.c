@@ -15,9 +15,10 @@
 #define ROUND_TRIPS 5000
 #define PING_BYTES 64
 #define STREAM_BYTES (64 * KIB)
-#define STREAM_FACTOR 4 /* the socket is that much quicker, so it gets that much more */
+#define STREAMS 3
 
 static char zeros[MIB];
+static char *filler;
 
 static void must(bool done, const char *what)
 {
@@ -30,38 +31,53 @@ static double mebibytes_a_second(size_t mebibytes, int64_t start_ns)
     return (double)mebibytes * 1e9 / (double)(clock_monotonic_ns() - start_ns);
 }
 
-static void write_through(int fd, const char *mebibyte, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        must(pwrite(fd, mebibyte, MIB, (off_t)(i * MIB)) == MIB, "write");
-    must(fdatasync(fd) == 0, "fdatasync");
-}
-
-static void measure_disk(const char *path, size_t mebibytes)
+/* Returns a file without a name, whose first blocks have been written before. */
+static int open_zeroed(const char *path)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    char *data = body_make(MIB);
-    struct samples syncs = {0};
 
     must(fd >= 0 && unlink(path) == 0, path);
     /* In small writes: the page cache would otherwise hold large pages, and write each back whole. */
     for (size_t i = 0; i < SYNCS; i++)
         must(pwrite(fd, zeros, BLOCK, (off_t)(i * BLOCK)) == BLOCK, "write");
     must(fsync(fd) == 0, "fsync");
+    return fd;
+}
+
+static void sync_block(int file, size_t index)
+{
+    must(pwrite(file, filler, BLOCK, (off_t)(index * BLOCK)) == BLOCK && fdatasync(file) == 0, "sync");
+}
+
+static void print_samples(const char *name, struct samples *samples)
+{
+    printf("\"%s\": ", name);
+    samples_print(samples);
+    printf(", ");
+    free(samples->ns);
+}
+
+static void measure_syncs(int file)
+{
+    struct samples syncs = {0};
+
     for (size_t i = 0; i < SYNCS; i++) {
         int64_t start_ns = clock_monotonic_ns();
 
-        must(pwrite(fd, data, BLOCK, (off_t)(i * BLOCK)) == BLOCK && fdatasync(fd) == 0, "write and sync");
+        sync_block(file, i);
         samples_add(&syncs, clock_monotonic_ns() - start_ns);
     }
+    print_samples("sync_us", &syncs);
+}
+
+static double measure_writing(int file, size_t mebibytes)
+{
     int64_t start_ns = clock_monotonic_ns();
 
-    write_through(fd, data, mebibytes);
-    printf("\"disk_mib_s\": %.1f, \"sync_us\": ", mebibytes_a_second(mebibytes, start_ns));
-    samples_print(&syncs);
-    free(syncs.ns);
-    free(data);
-    close(fd);
+    for (size_t i = 0; i < mebibytes; i++)
+        must(pwrite(file, filler, MIB, (off_t)(i * MIB)) == MIB, "write");
+    must(fdatasync(file) == 0, "sync");
+    return mebibytes_a_second(mebibytes, start_ns);
 }
 
 static void connect_pair(int fds_r[2])
@@ -88,23 +104,40 @@ static void give(int fd, size_t size)
 
 static void take(int fd, size_t size)
 {
-    must(recv(fd, zeros, size, MSG_WAITALL) == (ssize_t)size, "receive");
+    for (ssize_t count; size > 0; size -= (size_t)count)
+        must((count = read(fd, zeros, MIN(size, sizeof(zeros)))) > 0, "receive");
 }
 
-static _Noreturn void answer(int fd, size_t mebibytes)
+static _Noreturn void serve(int fd, int file, size_t mebibytes)
 {
-    for (int i = 0; i < ROUND_TRIPS; i++) {
+    for (size_t i = 0; i < ROUND_TRIPS + SYNCS; i++) {
         take(fd, PING_BYTES);
+        if (i >= ROUND_TRIPS)
+            sync_block(file, i - ROUND_TRIPS);
         give(fd, PING_BYTES);
     }
-    for (size_t i = 0; i < mebibytes * MIB / STREAM_BYTES; i++)
+    for (size_t i = 0; i < STREAMS * mebibytes * MIB / STREAM_BYTES; i++)
         give(fd, STREAM_BYTES);
     _exit(EXIT_SUCCESS);
 }
 
-static void measure_loopback(size_t mebibytes)
+static void measure_trips(int fd, const char *name, int count)
 {
     struct samples trips = {0};
+
+    for (int i = 0; i < count; i++) {
+        int64_t start_ns = clock_monotonic_ns();
+
+        give(fd, PING_BYTES);
+        take(fd, PING_BYTES);
+        samples_add(&trips, clock_monotonic_ns() - start_ns);
+    }
+    print_samples(name, &trips);
+}
+
+static void measure_loopback(int file, size_t mebibytes)
+{
+    double best = 0;
     int fds[2];
 
     connect_pair(fds);
@@ -113,21 +146,18 @@ static void measure_loopback(size_t mebibytes)
     must(child >= 0, "fork");
     close(fds[child == 0 ? 0 : 1]);
     if (child == 0)
-        answer(fds[1], mebibytes);
-    for (int i = 0; i < ROUND_TRIPS; i++) {
+        serve(fds[1], file, mebibytes);
+    measure_trips(fds[0], "round_trip_us", ROUND_TRIPS);
+    measure_trips(fds[0], "answer_us", SYNCS);
+    for (int i = 0; i < STREAMS; i++) {
         int64_t start_ns = clock_monotonic_ns();
 
-        give(fds[0], PING_BYTES);
-        take(fds[0], PING_BYTES);
-        samples_add(&trips, clock_monotonic_ns() - start_ns);
-    }
-    int64_t start_ns = clock_monotonic_ns();
+        take(fds[0], mebibytes * MIB);
+        double rate = mebibytes_a_second(mebibytes, start_ns);
 
-    for (size_t i = 0; i < mebibytes * MIB / STREAM_BYTES; i++)
-        take(fds[0], STREAM_BYTES);
-    printf("\"loopback_mib_s\": %.1f, \"round_trip_us\": ", mebibytes_a_second(mebibytes, start_ns));
-    samples_print(&trips);
-    free(trips.ns);
+        best = MAX(best, rate);
+    }
+    printf("\"loopback_mib_s\": %.1f, ", best);
     waitpid(child, NULL, 0);
     close(fds[0]);
 }
@@ -138,10 +168,14 @@ int main(int argc, char **argv)
 
     if (argc != 3 || !str_to_int(str_from(argv[2]), &mebibytes) || mebibytes < 1)
         errx(EXIT_FAILURE, "usage: floor FILE MEBIBYTES");
+    int file = open_zeroed(argv[1]);
+
+    filler = body_make(MIB);
     printf("{");
-    measure_disk(argv[1], (size_t)mebibytes);
-    printf(", ");
-    measure_loopback(STREAM_FACTOR * (size_t)mebibytes);
-    puts("}");
+    measure_syncs(file);
+    measure_loopback(file, (size_t)mebibytes);
+    printf("\"disk_mib_s\": %.1f}\n", measure_writing(file, (size_t)mebibytes));
+    free(filler);
+    close(file);
     return EXIT_SUCCESS;
 }

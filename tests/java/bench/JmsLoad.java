@@ -156,6 +156,7 @@ public final class JmsLoad implements CompletionListener, AsyncCallback {
                 int[] numbers = Arrays.stream(words, 3, words.length).mapToInt(Integer::parseInt).toArray();
                 new JmsLoad(numbers[1], numbers[2], numbers[3])
                     .play(factory(words[0], words[1]), words[2], numbers[0] != 0, numbers[4] * 1_000_000L);
+                System.out.println("closed");
             }
         } catch (Exception exception) {
             die(exception);
