@@ -1,8 +1,9 @@
+/* What a running broker needs here comes from GnuTLS, which the management port has loaded anyway. OpenSSL's
+ * first hash or random number would cost a broker without TLS another 2 MiB. */
 #include "security/password.h"
 
+#include <gnutls/crypto.h>
 #include <openssl/crypto.h>
-#include <openssl/evp.h>
-#include <openssl/hmac.h>
 #include <openssl/rand.h>
 #include <sys/random.h>
 
@@ -71,11 +72,11 @@ bool password_hash_valid(struct str secret)
 
 static void derive(const struct hash *hash, struct str password, uint8_t *digest_r)
 {
-    int derived = PKCS5_PBKDF2_HMAC_SHA1(password.len > 0 ? password.ptr : "", (int)password.len,
-                                         hash->salt.bytes, (int)hash->salt.length, (int)hash->iterations,
-                                         (int)hash->digest.length, digest_r);
+    gnutls_datum_t key = {(uint8_t *)(password.len > 0 ? password.ptr : ""), (unsigned)password.len};
+    gnutls_datum_t salt = {(uint8_t *)hash->salt.bytes, (unsigned)hash->salt.length};
 
-    ASSERT(derived == 1);
+    ASSERT(gnutls_pbkdf2(GNUTLS_MAC_SHA1, &key, &salt, (unsigned)hash->iterations, digest_r,
+                         hash->digest.length) == 0);
 }
 
 bool password_matches(struct str secret, struct str password)
@@ -119,7 +120,6 @@ void password_put_hash(struct buf *buf, struct str password)
 
 void fingerprint_make_key(struct fingerprint *key_r)
 {
-    /* Not RAND_bytes: setting OpenSSL up for it would cost every start time and memory. */
     ASSERT(getrandom(key_r->bytes, sizeof(key_r->bytes), 0) == sizeof(key_r->bytes));
 }
 
@@ -128,8 +128,8 @@ struct fingerprint fingerprint_of(const struct fingerprint *key, struct str text
     struct fingerprint fingerprint;
     const unsigned char *bytes = (const unsigned char *)(text.len > 0 ? text.ptr : "");
 
-    ASSERT(HMAC(EVP_sha256(), key->bytes, sizeof(key->bytes), bytes, text.len, fingerprint.bytes, NULL) !=
-           NULL);
+    ASSERT(gnutls_hmac_fast(GNUTLS_MAC_SHA256, key->bytes, sizeof(key->bytes), bytes, text.len,
+                            fingerprint.bytes) == 0);
     return fingerprint;
 }
 
