@@ -6,10 +6,11 @@ import re
 import socket
 import ssl
 import time
+from pathlib import Path
 
 import pytest
 
-from harness import HOST, PATIENCE, TESTS, native, wait_until
+from harness import BINARY, HOST, PATIENCE, TESTS, native, wait_until
 from harness.certificates import PASSWORD, Authority
 from harness.instance import PERMISSIONS
 from harness.web import Web
@@ -117,13 +118,8 @@ def test_a_bad_request_is_told_why(shared, method, path, body, failure):
 def test_one_connection_serves_many_requests(shared):
     with contextlib.closing(Web(shared).connect()) as connection:
         sockets = set()
-        for method, path in [
-            ("GET", "/metrics"),
-            ("HEAD", "/metrics"),
-            ("GET", "/x"),
-            ("GET", "/api/xa.list"),
-        ]:
-            connection.request(method, path)
+        for line in "GET /metrics", "HEAD /metrics", "HEAD /", "GET /nothing", "GET /api/xa.list":
+            connection.request(*line.split())
             sockets.add(connection.sock)
             body = connection.getresponse().read()
         assert (json.loads(body), len(sockets)) == ({"items": [], "next": None}, 1)
@@ -276,6 +272,20 @@ def test_metrics_tell_what_happened(make_broker):
     buckets = [value for key, value in samples.items() if key[0] == "reprise_journal_sync_seconds_bucket"]
     assert buckets == sorted(buckets)
     assert buckets[-1] == samples["reprise_journal_sync_seconds_count",] > 0
+
+
+def test_a_name_that_is_not_text_cannot_spoil_a_scrape(broker, web):
+    with native.connect(broker) as client:
+        client.declare(b"a\xff\t")
+    assert web.metrics()["reprise_queue_messages", r"a\xff\x09", r"a\xff\x09"] == 0
+
+
+def test_a_broker_stays_small_after_a_login_and_a_scrape(secure):
+    if re.search(rb"__[at]san_init", BINARY.read_bytes()):
+        pytest.skip("a sanitizer's memory would be measured")
+    Web(secure, ALICE).metrics()
+    status = Path(f"/proc/{secure.process.pid}/status").read_text()
+    assert int(re.search(r"VmRSS:\s+(\d+) kB", status)[1]) <= 12 << 10
 
 
 def test_alerts_and_the_manual_name_the_metrics_that_exist(shared):

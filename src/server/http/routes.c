@@ -87,11 +87,17 @@ static const struct route *route_of(struct request *request, struct str path)
 static bool check_method(struct request *request, struct str method)
 {
     const struct route *route = request->route;
+    /* libmicrohttpd would send the end of a stream even after HEAD, and so spoil the connection. */
+    bool head = route->access != ACCESS_LOGIN && route->get;
 
     request->posted = str_is(method, "POST");
-    if (request->posted ? route->post : route->get && (str_is(method, "GET") || str_is(method, "HEAD")))
+    if ((request->posted && route->post) || (str_is(method, "GET") && route->get) ||
+        (str_is(method, "HEAD") && head))
         return true;
-    request->allow = !route->post ? "GET, HEAD" : route->get ? "GET, HEAD, POST" : "POST";
+    if (route->post)
+        request->allow = route->get ? "GET, POST" : "POST";
+    else
+        request->allow = head ? "GET, HEAD" : "GET";
     return request_refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "method", "this path takes only %s",
                           request->allow);
 }
