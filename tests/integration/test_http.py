@@ -274,10 +274,10 @@ def test_metrics_tell_what_happened(make_broker):
     assert buckets[-1] == samples["reprise_journal_sync_seconds_count",] > 0
 
 
-def test_a_name_that_is_not_text_cannot_spoil_a_scrape(broker, web):
+def test_a_control_character_cannot_spoil_a_scrape(broker, web):
     with native.connect(broker) as client:
-        client.declare(b"a\xff\t")
-    assert web.metrics()["reprise_queue_messages", r"a\xff\x09", r"a\xff\x09"] == 0
+        client.declare("a\r")
+    assert web.metrics()["reprise_queue_messages", r"a\x0d", r"a\x0d"] == 0
 
 
 def test_a_broker_stays_small_after_a_login_and_a_scrape(secure):
