@@ -50,8 +50,10 @@ void retry_wait(struct queue *queue, struct entry *entry, int64_t delay_ms)
     if (wait_ms > 0 && queue->policy.retry.keep_group_order && entry->message != NULL)
         entry->group = group_hash(entry->message->headers.group);
     journal_state(queue, entry, wait_ms);
-    if (entry->durable)
+    if (entry->durable) {
         queue->failure_ticket = store_ticket(broker->store);
+        store_demand(broker->store, queue->failure_ticket);
+    }
     if (wait_ms > 0)
         entry_defer(queue, entry, add_saturating(broker->runtime->now_ms, wait_ms));
     else
