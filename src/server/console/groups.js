@@ -137,7 +137,7 @@ export function groupsPage(root, parameters, signal) {
   async function refresh() {
     /** @type {Group[]} */
     let fresh = [];
-    for await (const items of pages("dlq.list", { limit: 20 }, signal)) {
+    for await (const items of pages("dlq.list", {}, signal)) {
       fresh = fresh.concat(
         items.filter((group) => about === null || about === group.origin || about === group.queue),
       );
