@@ -98,6 +98,19 @@ def _parse(value):
     return Received(kind, {name: _parse(item) for (name, _), item in named})
 
 
+def decode(body):
+    """A frame, without its header."""
+    if not body:
+        return Received("empty", {})
+    data = Data()
+    used = data.decode(body)
+    data.rewind()
+    data.next()
+    received = _parse(data.get_object())
+    received.payload = body[used:]
+    return received
+
+
 class Wire:
     """Works on channel 0 unless told otherwise. `tls` is an `ssl.SSLContext`."""
 
@@ -127,14 +140,7 @@ class Wire:
         if not header:
             return Received("eof", {})
         body = self.input.read(struct.unpack(">I", header[:4])[0] - 8)
-        if not body:
-            return Received("empty", {})
-        data = Data()
-        used = data.decode(body)
-        data.rewind()
-        data.next()
-        received = _parse(data.get_object())
-        received.payload = body[used:]
+        received = decode(body)
         received.fields["size"] = len(body) + 8
         self.transfers_seen += received.kind == "transfer"
         return received
