@@ -63,7 +63,7 @@ static struct broker *broker_allocate(struct runtime *runtime, const struct brok
     struct list *lists[] = {&broker->clients,     &broker->temporary_watches,   &broker->room_waits,
                             &broker->busy_queues, &broker->syncing_queues,      &broker->running_scans,
                             &broker->loads,       &broker->cancelled_consumers, &broker->noticed_clients,
-                            &broker->downloads,   &broker->open_blocks};
+                            &broker->downloads,   &broker->open_blocks,         &broker->due_downloads};
 
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
@@ -189,6 +189,7 @@ bool broker_turn(struct broker *broker)
             queue_dispatch(queue);
     }
     scans_run(broker);
+    downloads_run(broker);
     blocks_collect(broker);
     room_wake_clients(broker);
     if (may_stop_store(broker))
@@ -201,7 +202,7 @@ bool broker_has_work(const struct broker *broker)
 {
     return !list_empty(&broker->busy_queues) || !list_empty(&broker->running_scans) ||
            !list_empty(&broker->cancelled_consumers) || !list_empty(&broker->noticed_clients) ||
-           broker->discarded_blocks != NULL ||
+           !list_empty(&broker->due_downloads) || broker->discarded_blocks != NULL ||
            (broker->room_may_be_free && !list_empty(&broker->room_waits)) || may_stop_store(broker);
 }
 
@@ -245,6 +246,7 @@ static void free_state(struct broker *broker)
     idmap_each (body, &broker->large_bodies)
         free(body);
     idmap_free(&broker->large_bodies);
+    idmap_free(&broker->unstored_bodies);
 }
 
 void broker_close(struct broker **broker_pointer)

@@ -20,6 +20,8 @@ void message_owner_release(struct message_owner *owner, struct message *message)
     struct broker *broker = CONTAINER_OF(owner, struct broker, message_owner);
 
     broker->memory -= message->memory;
+    if (message->large_bytes > 0 && message->original == NULL && message->blob == 0)
+        chunks_free(broker, idmap_remove(&broker->unstored_bodies, message->id));
     blob_release(broker, message->blob);
     blob_release(broker, message->note);
 }
@@ -42,6 +44,8 @@ uint64_t message_store(struct broker *broker, struct message *message)
         head->len = 0;
         message_encode_head(head, original);
         original->blob = store_put(broker->store, (struct str[]){buf_str(head), original->encoded}, 2);
+        if (original->large_bytes > 0)
+            large_store(broker, original);
     }
     if (message != original && message->note == 0) {
         head->len = 0;

@@ -91,12 +91,17 @@ void duplicate_remember(struct node *address, struct duplicate_id id);
 void duplicates_save(const struct node *address);
 void duplicates_free(struct duplicates *duplicates);
 
-/* large.c */
+/* upload.c and large.c */
 /* Ends the upload, and makes it the body of a new message. */
 void upload_finish(struct upload **upload, struct message *message);
 void uploads_abort_all(struct client *client);
 struct large_body *large_insert(struct broker *broker, uint64_t blob, size_t count);
 void large_forget(struct broker *broker, uint64_t blob);
+void chunks_store(struct broker *broker, struct chunks *chunks);
+void chunks_free(struct broker *broker, struct chunks *chunks);
+/* For a message that has just got its blob. */
+void large_store(struct broker *broker, const struct message *message);
+void downloads_run(struct broker *broker);
 void downloads_free_all(struct broker *broker);
 
 /* queue.c and policy.c */

@@ -272,7 +272,7 @@ static void save_entry(struct tree_node *node, void *context)
     const struct entry *entry = entry_of(node);
     const struct runtime *runtime = queue->broker->runtime;
 
-    journal_add(queue, entry, NEVER, runtime->wall_ms);
+    journal_add(queue, entry, NEVER, 0);
     journal_state(queue, entry, entry->place == PLACE_WAITING ? entry->due.key - runtime->now_ms : 0);
 }
 

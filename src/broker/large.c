@@ -1,28 +1,12 @@
-/* Each chunk of a large body is a blob. The chunks stay for as long as their message's own blob does. */
-#include "base/utf.h"
+/* A large body is a row of chunks. A moderate one stays in memory for as long as its message does. Otherwise
+ * each chunk is a blob, and stays for as long as the message's own blob. */
 #include "broker/internal.h"
-
-#define CHUNK_BYTES (256 * KIB)
-#define CLIENT_UPLOADS_MAX 256
-
-struct upload {
-    struct client *client;
-    struct list link;
-    bool text;
-    uint64_t bytes;
-    uint64_t units;
-    uint64_t pairs;
-    struct buf partial;
-    uint64_t *chunks;
-    size_t count;
-    size_t capacity;
-};
 
 struct download {
     struct broker *broker;
     struct list link;
-    struct message *message; /* NULL once it is closed */
-    const struct large_body *body;
+    struct list due_link;    /* its next chunk is in memory */
+    struct message *message; /* the original; NULL once it is closed */
     size_t next;
     bool reading;
     download_chunk *deliver;
@@ -53,118 +37,55 @@ void large_forget(struct broker *broker, uint64_t blob)
     free(body);
 }
 
-struct upload *upload_open(struct session *session, struct str address, bool text, struct error *error)
+void chunks_store(struct broker *broker, struct chunks *chunks)
 {
-    struct client *client = session->client;
-    struct str queue;
+    for (; chunks->stored < chunks->count; chunks->stored++) {
+        struct chunk *chunk = &chunks->items[chunks->stored];
 
-    str_cut(address, STR("::"), &address, &queue);
-    if (address.len > 0 && !session_may(session, PERMISSION_SEND, address, queue, error))
-        return NULL;
-    if (client->upload_count >= CLIENT_UPLOADS_MAX) {
-        error_set(error, ERROR_LIMIT, "a connection may send at most %d large messages at once",
-                  CLIENT_UPLOADS_MAX);
-        return NULL;
+        chunk->blob = store_put(broker->store, (struct str[]){buf_str(&chunk->bytes)}, 1);
+        broker->memory -= chunk->bytes.len;
+        buf_free(&chunk->bytes);
     }
-
-    struct upload *upload = xmalloc(sizeof(*upload));
-
-    *upload = (struct upload){.client = client, .text = text};
-    list_append(&client->uploads, &upload->link);
-    client->upload_count++;
-    return upload;
 }
 
-static void upload_store(struct upload *upload, struct str rest)
+void chunks_free(struct broker *broker, struct chunks *chunks)
 {
-    struct broker *broker = upload->client->broker;
-
-    upload->chunks =
-        array_grow(upload->chunks, &upload->capacity, upload->count + 1, sizeof(*upload->chunks));
-    upload->chunks[upload->count++] =
-        store_put(broker->store, (struct str[]){buf_str(&upload->partial), rest}, 2);
-    upload->partial.len = 0;
-    broker->wrote = true;
-}
-
-bool upload_write(struct upload *upload, struct str bytes, struct error *error)
-{
-    if (bytes.len > MESSAGE_LARGE_MAX - upload->bytes)
-        return error_set(error, ERROR_LIMIT, "the body is larger than the limit of %zu MiB",
-                         MESSAGE_LARGE_MAX / MIB);
-    if (!store_fits(upload->client->broker->store, upload->partial.len + bytes.len))
-        return error_set(error, ERROR_FULL, "the disk is full");
-    upload->bytes += bytes.len;
-    if (upload->text) {
-        upload->units += utf8_count_units(bytes);
-        upload->pairs += utf8_count_pairs(bytes);
-    }
-    while (upload->partial.len + bytes.len >= CHUNK_BYTES) {
-        size_t taken = CHUNK_BYTES - upload->partial.len;
-
-        upload_store(upload, str_make(bytes.ptr, taken));
-        bytes = str_skip(bytes, taken);
-    }
-    buf_put_str(&upload->partial, bytes);
-    return true;
-}
-
-void upload_abort(struct upload **upload_pointer)
-{
-    struct upload *upload = *upload_pointer;
-
-    if (upload == NULL)
+    if (chunks == NULL)
         return;
-    *upload_pointer = NULL;
-    for (size_t i = 0; i < upload->count; i++)
-        store_release(upload->client->broker->store, upload->chunks[i]);
-    upload->client->upload_count--;
-    list_remove(&upload->link);
-    buf_free(&upload->partial);
-    free(upload->chunks);
-    free(upload);
-}
-
-void upload_finish(struct upload **upload_pointer, struct message *message)
-{
-    struct upload *upload = *upload_pointer;
-    struct broker *broker = upload->client->broker;
-
-    if (upload->partial.len > 0)
-        upload_store(upload, STR(""));
-    if (upload->count > 0) {
-        message->large_bytes = upload->bytes;
-        message->large_units = upload->units;
-        message->large_pairs = upload->pairs;
-
-        struct large_body *body = large_insert(broker, message_store(broker, message), upload->count);
-
-        memcpy(body->chunks, upload->chunks, upload->count * sizeof(*upload->chunks));
-        upload->count = 0;
-        if (message->headers.durable)
-            journal_large(broker, body);
+    for (size_t i = 0; i < chunks->count; i++) {
+        if (chunks->items[i].blob != 0)
+            store_release(broker->store, chunks->items[i].blob);
+        broker->memory -= chunks->items[i].bytes.len;
+        buf_free(&chunks->items[i].bytes);
     }
-    upload_abort(upload_pointer);
+    free(chunks->items);
+    free(chunks);
 }
 
-void uploads_abort_all(struct client *client)
+void large_store(struct broker *broker, const struct message *message)
 {
-    for (struct upload *upload; (upload = list_pop(&client->uploads, struct upload, link)) != NULL;)
-        upload_abort(&upload);
+    struct chunks *chunks = idmap_remove(&broker->unstored_bodies, message->id);
+    struct large_body *body = large_insert(broker, message->blob, chunks->count);
+
+    chunks_store(broker, chunks);
+    for (size_t i = 0; i < chunks->count; i++)
+        body->chunks[i] = chunks->items[i].blob;
+    chunks->count = 0;
+    chunks_free(broker, chunks);
+    if (message->headers.durable)
+        journal_large(broker, body);
 }
 
 struct download *download_open(struct broker *broker, struct message *message, download_chunk *deliver,
                                void *context)
 {
     struct download *download = xmalloc(sizeof(*download));
-    const struct message *original = message->original != NULL ? message->original : message;
 
-    *download = (struct download){.broker = broker,
-                                  .message = message_ref(message),
-                                  .body = idmap_get(&broker->large_bodies, original->blob),
-                                  .deliver = deliver,
-                                  .context = context};
-    ASSERT(download->body != NULL);
+    *download =
+        (struct download){.broker = broker,
+                          .message = message_ref(message->original != NULL ? message->original : message),
+                          .deliver = deliver,
+                          .context = context};
     list_append(&broker->downloads, &download->link);
     return download;
 }
@@ -173,6 +94,7 @@ static void download_free(struct download *download)
 {
     message_unref(&download->message);
     list_remove(&download->link);
+    list_remove(&download->due_link);
     free(download);
 }
 
@@ -190,6 +112,17 @@ static void report_damage(struct broker *broker, uint64_t blob, const struct err
     }
 }
 
+static bool download_ended(const struct download *download)
+{
+    return download->next * CHUNK_BYTES >= download->message->large_bytes;
+}
+
+static void hand_chunk(struct download *download, struct str chunk)
+{
+    download->next++;
+    download->deliver(download->context, chunk, download_ended(download), NULL);
+}
+
 static void chunk_read(void *context, const struct str *blobs, const struct error *error)
 {
     struct download *download = context;
@@ -198,19 +131,48 @@ static void chunk_read(void *context, const struct str *blobs, const struct erro
     if (download->message == NULL) {
         download_free(download);
     } else if (blobs == NULL) {
-        report_damage(download->broker, download->body->blob, error);
+        report_damage(download->broker, download->message->blob, error);
         download->deliver(download->context, STR(""), true, error);
     } else {
-        download->deliver(download->context, blobs[0], ++download->next == download->body->count, NULL);
+        hand_chunk(download, blobs[0]);
     }
 }
 
 void download_next(struct download *download)
 {
-    if (download->reading || download->next == download->body->count)
+    struct broker *broker = download->broker;
+
+    if (download->reading || list_linked(&download->due_link) || download_ended(download))
         return;
+    if (download->message->blob == 0) {
+        list_append(&broker->due_downloads, &download->due_link);
+        return;
+    }
+
+    const struct large_body *body = idmap_get(&broker->large_bodies, download->message->blob);
+
+    ASSERT(body != NULL && download->next < body->count);
     download->reading = true;
-    store_read(download->broker->store, &download->body->chunks[download->next], 1, chunk_read, download);
+    store_read(broker->store, &body->chunks[download->next], 1, chunk_read, download);
+}
+
+void downloads_run(struct broker *broker)
+{
+    struct list due;
+
+    list_init(&due);
+    list_splice(&due, &broker->due_downloads);
+    for (struct download *download; (download = list_pop(&due, struct download, due_link)) != NULL;) {
+        /* The callback may end the last other reference while it still uses the chunk. */
+        struct message *message = message_ref(download->message);
+        const struct chunks *chunks = idmap_get(&broker->unstored_bodies, message->id);
+
+        if (message->blob == 0)
+            hand_chunk(download, buf_str(&chunks->items[download->next].bytes));
+        else
+            download_next(download);
+        message_unref(&message);
+    }
 }
 
 void download_close(struct download **download)

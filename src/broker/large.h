@@ -1,5 +1,5 @@
-/* Bodies that are never whole in memory. They hold the neutral bytes of a BODY_BYTES, BODY_TEXT or
- * BODY_OBJECT, so that any protocol can stream them out. */
+/* Bodies in chunks, which need not be whole in memory. They hold the neutral bytes of a BODY_BYTES, BODY_TEXT
+ * or BODY_OBJECT, so that any protocol can stream them out. */
 #ifndef BROKER_LARGE_H
 #define BROKER_LARGE_H
 

@@ -60,7 +60,8 @@ struct broker {
     struct list clients;
     struct map client_ids;
     struct map branches;
-    struct idmap large_bodies; /* by the blob of their message */
+    struct idmap large_bodies;    /* by the blob of their message */
+    struct idmap unstored_bodies; /* by the id of their message */
     struct list temporary_watches;
     struct list room_waits;
     bool room_may_be_free;
@@ -71,6 +72,7 @@ struct broker {
     struct list running_scans;
     struct list cancelled_consumers;
     struct list noticed_clients;
+    struct list due_downloads;
     struct tree_node *discarded_blocks;
 
     struct list loads;
@@ -385,6 +387,7 @@ struct client {
     size_t consumer_count;
     size_t transaction_count;
     size_t upload_count;
+    bool uploads_durably; /* its last large message was durable */
 };
 
 /* An entry on its way into a queue, with what admitting it needs to know of its message. */
@@ -456,6 +459,21 @@ struct attempt {
     const char *protocol;
     struct str consumer;
     struct str reason;
+};
+
+#define CHUNK_BYTES (256 * KIB)
+/* The most of a large body that is kept in memory. */
+#define LARGE_KEPT_BYTES (16 * MIB)
+
+/* A large body that is not yet stored whole. */
+struct chunks {
+    struct chunk {
+        struct buf bytes;
+        uint64_t blob;
+    } * items;
+    size_t count;
+    size_t capacity;
+    size_t stored; /* the first so many are blobs */
 };
 
 struct large_body {

@@ -8,6 +8,7 @@
 #include "server/protocols.h"
 #include "store/disk.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -291,6 +292,10 @@ bool server_run(const struct server_options *options)
     struct error error;
     bool ok = loop_open(&server.loop, &error);
 
+    /* Left to adapt, glibc gives chunks and buffers back to the kernel only to fault them in again, and keeps
+     * the big arrays that a backlog has outgrown. */
+    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 16 * MIB);
     if (ok) {
         server_catch_signals(&server);
         server.descriptors = descriptors_raise_limit();
