@@ -1,6 +1,7 @@
 #include "store/checkpoint.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
 
 #define MAGIC "REPRISE\n"
 /* The magic, the format, and the format's complement, which tells a newer format from a flipped bit. */
@@ -9,15 +10,32 @@
 #define PAGE_BYTES (64 * KIB)
 #define WRITE_BYTES (256 * KIB)
 
+/* Not from malloc, which would keep a large state's pages resident long after they are written. */
+static struct buf page_map(size_t capacity)
+{
+    void *data =
+        mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+    ASSERT(data != MAP_FAILED);
+    return (struct buf){data, 0, capacity};
+}
+
+static void page_unmap(struct buf *page)
+{
+    if (page->data != NULL)
+        munmap(page->data, page->capacity);
+    *page = (struct buf){0};
+}
+
 void checkpoint_add_event(struct checkpoint *checkpoint, struct str event)
 {
     size_t count = checkpoint->page_count;
-    size_t needed = event.len + 10;
+    size_t needed = event.len + 10; /* with room for its size, so that a page never has to grow */
 
     if (count == 0 || checkpoint->pages[count - 1].len + needed > PAGE_BYTES) {
         checkpoint->pages =
             array_grow(checkpoint->pages, &checkpoint->page_capacity, count + 1, sizeof(struct buf));
-        checkpoint->pages[count] = (struct buf){xmalloc(MAX(PAGE_BYTES, needed)), 0, MAX(PAGE_BYTES, needed)};
+        checkpoint->pages[count] = page_map(MAX(PAGE_BYTES, needed));
         checkpoint->page_count = ++count;
     }
     buf_put_sized(&checkpoint->pages[count - 1], event);
@@ -26,7 +44,7 @@ void checkpoint_add_event(struct checkpoint *checkpoint, struct str event)
 void checkpoint_free(struct checkpoint *checkpoint)
 {
     for (size_t i = 0; i < checkpoint->page_count; i++)
-        buf_free(&checkpoint->pages[i]);
+        page_unmap(&checkpoint->pages[i]);
     free(checkpoint->pages);
     free((void *)checkpoint->shelves.items);
     *checkpoint = (struct checkpoint){0};
@@ -88,7 +106,7 @@ static bool write_frames(struct checkpoint *checkpoint, const struct file *file,
         size_t start = frame_begin(out);
 
         buf_put_str(out, buf_str(&checkpoint->pages[i]));
-        buf_free(&checkpoint->pages[i]);
+        page_unmap(&checkpoint->pages[i]);
         frame_end(out, start, FRAME_EVENTS);
         if (!drain(checkpoint, file, out, WRITE_BYTES, error))
             return false;
