@@ -1,5 +1,7 @@
 #include "broker/internal.h"
 
+#include <inttypes.h>
+
 #define CACHE_BYTES_DEFAULT (6 * MIB)
 /* Ids are reserved ahead in the journal, so that none is given twice. */
 #define MESSAGE_IDS_RESERVED ((uint64_t)1 << 20)
@@ -117,6 +119,9 @@ struct broker *broker_open(struct runtime *runtime, const struct broker_options 
         return NULL;
     }
     store_start(broker->store);
+    if (broker->import.done < broker->import.total)
+        log_warning("an import stopped after %" PRIu64 " of %" PRIu64 " messages; repeat `reprise data imp`",
+                    broker->import.done, broker->import.total);
     if (broker->node_id[0] == '\0')
         uuid_generate(&runtime->random, broker->node_id);
     broker->last_message_id = broker->reserved_message_id;

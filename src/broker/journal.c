@@ -55,6 +55,16 @@ void journal_identity(struct broker *broker)
     emit(broker);
 }
 
+void journal_import(struct broker *broker)
+{
+    struct buf *buf = begin(broker, EVENT_IMPORT);
+
+    buf_put_u64(buf, broker->import.digest);
+    buf_put_varint(buf, broker->import.done);
+    buf_put_varint(buf, broker->import.total);
+    emit(broker);
+}
+
 void journal_node(const struct node *node)
 {
     const struct node_spec *spec = &node->spec;
@@ -299,6 +309,8 @@ void journal_checkpoint(struct broker *broker)
 
     broker->checkpointing = true;
     journal_identity(broker);
+    if (broker->import.total > 0)
+        journal_import(broker);
     for (struct node *node = node_next(broker, 0); node != NULL; node = node_next(broker, node_id(node))) {
         journal_node(node);
         duplicates_save(node);

@@ -25,6 +25,7 @@ enum event {
     EVENT_PREPARED,
     EVENT_STEP,
     EVENT_RESOLVED,
+    EVENT_IMPORT,
     EVENT_COUNT,
 };
 
@@ -43,6 +44,7 @@ enum {
 };
 
 void journal_identity(struct broker *broker);
+void journal_import(struct broker *broker);
 void journal_node(const struct node *node);
 void journal_node_gone(const struct node *node);
 void journal_queue(const struct queue *queue);

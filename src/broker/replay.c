@@ -84,6 +84,16 @@ static bool replay_identity(struct replay *replay)
     return true;
 }
 
+static bool replay_import(struct replay *replay)
+{
+    struct import_progress *import = &replay->broker->import;
+
+    import->digest = read_u64(&replay->reader);
+    import->done = read_varint(&replay->reader);
+    import->total = read_varint(&replay->reader);
+    return true;
+}
+
 static bool replay_node(struct replay *replay)
 {
     struct reader *reader = &replay->reader;
@@ -401,6 +411,7 @@ bool replay_event(struct broker *broker, struct str event, struct error *error)
         [EVENT_PREPARED] = replay_prepared,
         [EVENT_STEP] = replay_step,
         [EVENT_RESOLVED] = replay_resolved,
+        [EVENT_IMPORT] = replay_import,
     };
     struct replay replay = {.broker = broker, .reader = reader_make(event)};
     unsigned type = read_u8(&replay.reader);

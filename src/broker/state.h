@@ -9,6 +9,7 @@
 #include "broker/scan.h"
 #include "broker/send.h"
 #include "broker/transaction.h"
+#include "broker/transfer.h"
 #include "broker/trie.h"
 #include "message/filter.h"
 #include "security/security.h"
@@ -45,6 +46,7 @@ struct broker {
     uint64_t last_peer_id;   /* of clients and consumers */
     uint64_t last_message_id;
     uint64_t reserved_message_id;
+    struct import_progress import;
 
     struct map queues;
     struct tree queues_by_id;
