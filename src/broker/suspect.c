@@ -29,6 +29,9 @@ bool suspect_admits(struct consumer *consumer, const struct entry *entry)
 {
     if (consumer->held.count == 0 || (entry->losses == 0 && consumer->suspects == 0))
         return true;
+    /* A poll cannot wait, and would be told that the queue is empty, so only a second loss holds it back. */
+    if (consumer->options.pull && entry->losses <= 1)
+        return true;
     if (consumer->patience_over || (consumer->allowance > 0 && entry->losses <= 1))
         return true;
     if (!timer_running(&consumer->patience_timer))
