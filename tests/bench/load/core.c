@@ -193,7 +193,7 @@ static size_t input(struct link *link, struct str bytes)
 
     if (whole.failed)
         return 0;
-    enum core_packet type = (int8_t)read_u8(&frame);
+    int type = (int)(int8_t)read_u8(&frame);
 
     read_u64(&frame);
     on_packet(link, type, &frame, bytes.len - whole.left);
