@@ -14,11 +14,15 @@ NOT_FOR_CLASSIC = {
     "XaCases.branchTimesOut",  # it has no setTransactionTimeout()
     "AcknowledgeCases.poisonIsDeadLettered",  # it expects the consumer to stay open: see RetryCases
 }
-CASES = [
-    case
-    for case in jms_suite.cases(*jms_suite.STANDARD, "XaCases")
-    if case not in NOT_FOR_CLASSIC
-]
+GROUPS = (*jms_suite.STANDARD, "XaCases", "ClassicCases", "RetryCases")
+CASES = [case for case in jms_suite.cases(*GROUPS) if case not in NOT_FOR_CLASSIC]
+SETTINGS = {
+    **jms_suite.BROKER["settings"],
+    "limit2.#": {"max-delivery-attempts": 2, "dead-letter-address": "DEAD"},
+    "limit9.#": {"max-delivery-attempts": 9, "dead-letter-address": "DEAD"},
+    "fail.#": {"max-size-bytes": 100_000, "address-full-policy": "FAIL"},
+    "block.#": {"max-size-bytes": 100_000, "address-full-policy": "BLOCK"},
+}
 
 
 def classpath(project):
@@ -28,7 +32,7 @@ def classpath(project):
 
 @pytest.fixture(scope="module", params=["openwire", "openwire-5"], ids=["6.2", "5.19"])
 def failures(request, make_module_broker):
-    broker = make_module_broker(**jms_suite.BROKER)
+    broker = make_module_broker(queues=jms_suite.BROKER["queues"], settings=SETTINGS)
     return jms_suite.run(classpath(request.param), FACTORY, broker.url + OPTIONS, CASES, jvm=["-Xmx512m"])
 
 

@@ -1,6 +1,8 @@
 /* Reading AMQP messages. Bodies, ids and reply addresses follow the AMQP JMS mapping, as in Artemis. */
 #include "protocol/amqp/sections.h"
 
+#include "protocol/jms.h"
+
 #include "base/utf.h"
 
 static const char *const section_names[] = {
@@ -299,17 +301,9 @@ static void read_body(const struct amqp_sections *sections, struct arena *arena,
 
 static void read_reply_kind(const struct amqp_item *annotations, struct content *content)
 {
-    static const struct str prefixes[] = {STR_INIT("queue://"), STR_INIT("topic://"),
-                                          STR_INIT("temp-queue://"), STR_INIT("temp-topic://")};
     struct amqp_item kind;
 
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        if (str_starts(content->reply_to, prefixes[i])) {
-            content->reply_to = str_skip(content->reply_to, prefixes[i].len);
-            content->reply_kind = destination_of_annotation((int64_t)i);
-            break;
-        }
-    }
+    content->reply_to = jms_strip_prefix(content->reply_to, &content->reply_kind);
     if (amqp_map_get(annotations, STR(ANNOTATION_JMS_REPLY_TO), &kind) && amqp_is_number(&kind))
         content->reply_kind = destination_of_annotation(kind.integer);
 }

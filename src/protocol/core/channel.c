@@ -273,8 +273,6 @@ void core_channel_handle(struct core_channel *channel, enum core_packet type, st
 
 void core_request_resume(struct core_link *link, enum core_result result)
 {
-    if (result == CORE_PENDING)
-        return;
     finish(link, result);
     connection_resume(link->connection);
 }

@@ -37,8 +37,6 @@ struct core_head core_read_head(struct reader *reader);
 /* Reads the properties, and keeps the last value of each known name. Strings stay UTF-16. Returns the bits
  * of the keys that it met. */
 unsigned core_read_keys(struct reader *reader, uint32_t count, struct value values_r[CORE_KEY_COUNT]);
-/* What JMS puts before a reply address of this kind. */
-struct str core_reply_prefix(enum destination_kind kind);
 bool core_decode(struct str encoded, struct arena *arena, struct content *content_r);
 
 /* A message of any format as the client is to see it. `flag`, unless empty, names one more property, which

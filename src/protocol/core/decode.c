@@ -1,6 +1,7 @@
 /* From FORMAT_CORE to the neutral form. */
 #include "base/uuid.h"
 #include "protocol/core/codec.h"
+#include "protocol/jms.h"
 
 /* The least that a property takes: an empty name and a tag. */
 #define PROPERTY_SIZE_MIN 5
@@ -50,31 +51,6 @@ unsigned core_read_keys(struct reader *reader, uint32_t count, struct value valu
     return keys;
 }
 
-struct str core_reply_prefix(enum destination_kind kind)
-{
-    switch (kind) {
-    case DESTINATION_TOPIC:
-        return STR("topic://");
-    case DESTINATION_TEMPORARY_QUEUE:
-        return STR("temp-queue://");
-    case DESTINATION_TEMPORARY_TOPIC:
-        return STR("temp-topic://");
-    default:
-        return STR("queue://");
-    }
-}
-
-static void set_reply_to(struct content *content, struct str address)
-{
-    content->reply_to = address;
-    for (enum destination_kind kind = DESTINATION_QUEUE; kind <= DESTINATION_TEMPORARY_TOPIC; kind++) {
-        if (str_starts(address, core_reply_prefix(kind))) {
-            content->reply_to = str_skip(address, core_reply_prefix(kind).len);
-            content->reply_kind = kind;
-        }
-    }
-}
-
 static bool take_text(struct str *field, const struct value *value)
 {
     if (value->type == VALUE_STRING)
@@ -92,7 +68,7 @@ static bool take_field(struct content *content, enum core_key key, const struct 
         return value->type == content->correlation_id.type;
     case CORE_KEY_REPLY_TO:
         if (value->type == VALUE_STRING)
-            set_reply_to(content, value->bytes);
+            content->reply_to = jms_strip_prefix(value->bytes, &content->reply_kind);
         return true;
     case CORE_KEY_GROUP_SEQUENCE:
         if (value_is_integer(value))

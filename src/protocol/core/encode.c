@@ -1,6 +1,7 @@
 /* Messages of any format as Core consumers receive them. */
 #include "base/uuid.h"
 #include "protocol/core/codec.h"
+#include "protocol/jms.h"
 
 #include <xxhash.h>
 
@@ -153,7 +154,7 @@ static void add_fields(struct writer *writer, const struct headers *headers, con
     if (content->reply_to.len > 0) {
         struct buf address = {0};
 
-        buf_put_str(&address, core_reply_prefix(content->reply_kind));
+        buf_put_str(&address, jms_prefix(content->reply_kind));
         buf_put_str(&address, content->reply_to);
         add_text(writer, CORE_KEY_REPLY_TO, buf_str(&address));
         buf_free(&address);
@@ -210,8 +211,7 @@ static void put_stream_item(struct buf *out, const struct value *item)
 {
     struct buf text = {0};
 
-    if (item->type != VALUE_NULL && !value_is_text(item) && item->type < VALUE_UUID &&
-        (item->type != VALUE_CHAR || item->integer <= UINT16_MAX)) {
+    if (item->type != VALUE_NULL && jms_type_of(item) != VALUE_STRING) {
         core_put_value(out, item);
         return;
     }

@@ -2,12 +2,8 @@
  * MESSAGE_LARGE_MIN, and from there goes to an upload as neutral bytes, if it is of a kind that has them. */
 #include "broker/large.h"
 #include "protocol/core/channel.h"
+#include "protocol/inflater.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
-
-/* The most that is inflated in one turn of the loop, since a chunk may grow a thousandfold. */
-#define INFLATE_STEP MIB
 #define PIECE_SIZE (64 * KIB)
 #define LINK_ASSEMBLY_MAX (4 * MESSAGE_WHOLE_MAX)
 
@@ -26,19 +22,9 @@ struct core_intake {
     uint64_t missing_bytes; /* of the length that a text or an object has declared */
     struct core_narrower narrower;
 
-    bool compressed;
-    bool inflated; /* the compressed stream has ended */
-    z_stream zlib;
-    struct buf deflated; /* the chunk being inflated */
+    struct inflater *inflater; /* if it is compressed */
     bool last;
-    bool waits_for_room;
-    struct timer step;
 };
-
-static struct runtime *runtime_of(const struct core_intake *intake)
-{
-    return connection_runtime(intake->channel->link->connection);
-}
 
 static void account(struct core_intake *intake)
 {
@@ -62,13 +48,10 @@ void core_intake_free(struct core_channel *channel)
 
     if (intake == NULL)
         return;
-    timer_stop(runtime_of(intake), &intake->step);
-    if (intake->compressed)
-        inflateEnd(&intake->zlib);
+    inflater_close(&intake->inflater);
     str_free(&intake->head);
     str_free(&intake->address);
     drop_body(intake);
-    buf_free(&intake->deflated);
     free(intake);
     channel->intake = NULL;
 }
@@ -80,6 +63,8 @@ static bool check_memory(struct core_intake *intake, size_t more)
                      "the unfinished messages of this connection take more than %zu MiB of memory",
                      LINK_ASSEMBLY_MAX / MIB);
 }
+
+static const struct inflater_ops inflater_ops;
 
 void core_intake_begin(struct core_channel *channel, struct str head_bytes)
 {
@@ -99,11 +84,10 @@ void core_intake_begin(struct core_channel *channel, struct str head_bytes)
     intake->address = str_dup(core_send_address(channel, &head));
     intake->type = head.type;
     intake->stays_whole = head.type > CORE_TYPE_BYTES || core_is_management(channel, intake->address);
-    intake->compressed = compressed->type == VALUE_BOOL && compressed->integer != 0;
     buf_put_u32(&intake->body, 0);
     account(intake);
-    if (intake->compressed && inflateInit(&intake->zlib) != Z_OK)
-        error_set(&intake->failure, ERROR_LIMIT, "there is no memory to inflate the message");
+    if (compressed->type == VALUE_BOOL && compressed->integer != 0)
+        intake->inflater = inflater_open(channel->session, &inflater_ops, intake, &intake->failure);
 }
 
 static bool has_length(const struct core_intake *intake)
@@ -176,8 +160,10 @@ static bool keep_bytes(struct core_intake *intake, struct str bytes)
     return true;
 }
 
-static bool take_bytes(struct core_intake *intake, struct str bytes)
+static bool take_bytes(void *context, struct str bytes)
 {
+    struct core_intake *intake = context;
+
     if (intake->upload == NULL && !intake->stays_whole) {
         size_t short_by = sizeof(uint32_t) + MESSAGE_LARGE_MIN - intake->body.len;
 
@@ -216,8 +202,8 @@ static enum core_result complete(struct core_intake *intake)
     struct core_channel *channel = intake->channel;
     enum core_result result = CORE_FAILED;
 
-    if (intake->failure.code == ERROR_NONE && intake->compressed && !intake->inflated)
-        error_set(&intake->failure, ERROR_INVALID, "the compressed body is cut short");
+    if (intake->inflater != NULL)
+        inflater_expect_end(intake->inflater);
     if (intake->failure.code == ERROR_NONE && intake->upload != NULL && intake->missing_bytes > 0)
         error_set(&intake->failure, ERROR_INVALID, "the body is shorter than it says");
     if (intake->failure.code == ERROR_NONE) {
@@ -241,58 +227,20 @@ static enum core_result end_chunk(struct core_intake *intake)
     return intake->last ? complete(intake) : CORE_DONE;
 }
 
-/* Returns whether the chunk has more to give. */
-static bool inflate_some(struct core_intake *intake)
+static void chunk_inflated(void *context)
 {
-    uint8_t piece[PIECE_SIZE];
-    z_stream *zlib = &intake->zlib;
-
-    for (size_t done = 0; done < INFLATE_STEP; done += sizeof(piece)) {
-        zlib->next_out = piece;
-        zlib->avail_out = sizeof(piece);
-
-        int status = inflate(zlib, Z_NO_FLUSH);
-
-        if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR)
-            return error_set(&intake->failure, ERROR_INVALID, "the compressed body is damaged");
-        intake->inflated = status == Z_STREAM_END;
-        if (!take_bytes(intake, str_make(piece, sizeof(piece) - zlib->avail_out)) || intake->inflated ||
-            zlib->avail_out > 0)
-            return false;
-    }
-    return true;
-}
-
-static void step_fired(struct timer *timer);
-
-static enum core_result inflate_step(struct core_intake *intake)
-{
-    struct runtime *runtime = runtime_of(intake);
-
-    if (!inflate_some(intake))
-        return end_chunk(intake);
-    intake->waits_for_room = session_room(intake->channel->session, STR("")) == ROOM_WAIT;
-    if (!intake->waits_for_room)
-        timer_start(runtime, &intake->step, runtime->now_ms + 1, step_fired);
-    return CORE_PENDING;
-}
-
-static void step_fired(struct timer *timer)
-{
-    struct core_intake *intake = CONTAINER_OF(timer, struct core_intake, step);
+    struct core_intake *intake = context;
     struct core_link *link = intake->channel->link;
 
-    core_request_resume(link, inflate_step(intake));
+    core_request_resume(link, end_chunk(intake));
 }
+
+static const struct inflater_ops inflater_ops = {take_bytes, chunk_inflated};
 
 void core_intake_room(struct core_channel *channel)
 {
-    struct core_intake *intake = channel->intake;
-
-    if (intake == NULL || !intake->waits_for_room || session_room(channel->session, STR("")) == ROOM_WAIT)
-        return;
-    intake->waits_for_room = false;
-    timer_start(runtime_of(intake), &intake->step, runtime_of(intake)->now_ms, step_fired);
+    if (channel->intake != NULL && channel->intake->inflater != NULL)
+        inflater_room(channel->intake->inflater);
 }
 
 enum core_result core_intake_add(struct core_channel *channel, struct str bytes, bool last)
@@ -305,15 +253,9 @@ enum core_result core_intake_add(struct core_channel *channel, struct str bytes,
         return CORE_FAILED;
     }
     intake->last = last;
-    if (intake->failure.code != ERROR_NONE || intake->inflated)
-        return end_chunk(intake);
-    if (!intake->compressed) {
+    if (intake->inflater != NULL)
+        return inflater_add(intake->inflater, bytes) ? end_chunk(intake) : CORE_PENDING;
+    if (intake->failure.code == ERROR_NONE)
         take_bytes(intake, bytes);
-        return end_chunk(intake);
-    }
-    intake->deflated.len = 0;
-    buf_put_str(&intake->deflated, bytes);
-    intake->zlib.next_in = (const Bytef *)intake->deflated.data;
-    intake->zlib.avail_in = (uInt)bytes.len;
-    return inflate_step(intake);
+    return end_chunk(intake);
 }

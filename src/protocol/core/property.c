@@ -1,5 +1,7 @@
 #include "protocol/core/property.h"
 
+#include "protocol/jms.h"
+
 static const struct str key_names[CORE_KEY_COUNT] = {
     [CORE_KEY_ROUTING] = STR_INIT("_AMQ_ROUTING_TYPE"),
     [CORE_KEY_SENDER] = STR_INIT("__AMQ_CID"),
@@ -8,12 +10,12 @@ static const struct str key_names[CORE_KEY_COUNT] = {
     [CORE_KEY_TYPE] = STR_INIT("JMSType"),
     [CORE_KEY_GROUP] = STR_INIT("_AMQ_GROUP_ID"),
     [CORE_KEY_GROUP_SEQUENCE] = STR_INIT("_AMQ_GROUP_SEQUENCE"),
-    [CORE_KEY_DELIVERY_TIME] = STR_INIT("_AMQ_SCHED_DELIVERY"),
-    [CORE_KEY_DUPLICATE_ID] = STR_INIT("_AMQ_DUPL_ID"),
+    [CORE_KEY_DELIVERY_TIME] = STR_INIT(JMS_PROPERTY_DELIVERY_TIME),
+    [CORE_KEY_DUPLICATE_ID] = STR_INIT(JMS_PROPERTY_DUPLICATE_ID),
     [CORE_KEY_USER] = STR_INIT(PROPERTY_VALIDATED_USER),
-    [CORE_KEY_APP] = STR_INIT("JMSXAppID"),
-    [CORE_KEY_CONTENT_TYPE] = STR_INIT("_AMQ_CONTENT_TYPE"),
-    [CORE_KEY_CONTENT_ENCODING] = STR_INIT("JMS_AMQP_ContentEncoding"),
+    [CORE_KEY_APP] = STR_INIT(JMS_PROPERTY_APP_ID),
+    [CORE_KEY_CONTENT_TYPE] = STR_INIT(JMS_PROPERTY_CONTENT_TYPE),
+    [CORE_KEY_CONTENT_ENCODING] = STR_INIT(JMS_PROPERTY_CONTENT_ENCODING),
     [CORE_KEY_FOREIGN_ID] = STR_INIT("NATIVE_MESSAGE_ID"),
     [CORE_KEY_LARGE_SIZE] = STR_INIT("_AMQ_LARGE_SIZE"),
     [CORE_KEY_COMPRESSED] = STR_INIT("_AMQ_LARGE_COMPRESSED"),
@@ -101,15 +103,16 @@ static void put_as_text(struct buf *out, const struct value *value)
 {
     struct buf text = {0};
 
-    value_format(&text, value);
+    if (!value_is_text(value))
+        value_format(&text, value);
     buf_put_u8(out, CORE_TAG_STRING);
-    core_put_name(out, buf_str(&text));
+    core_put_name(out, value_is_text(value) ? value->bytes : buf_str(&text));
     buf_free(&text);
 }
 
 void core_put_value(struct buf *out, const struct value *value)
 {
-    switch (value->type) {
+    switch (jms_type_of(value)) {
     case VALUE_NULL:
         buf_put_u8(out, CORE_TAG_NULL);
         break;
@@ -120,24 +123,16 @@ void core_put_value(struct buf *out, const struct value *value)
         put_number(out, CORE_TAG_BYTE, 1, value->integer);
         break;
     case VALUE_SHORT:
-    case VALUE_UBYTE:
         put_number(out, CORE_TAG_SHORT, 2, value->integer);
         break;
     case VALUE_INT:
-    case VALUE_USHORT:
         put_number(out, CORE_TAG_INT, 4, value->integer);
         break;
     case VALUE_LONG:
-    case VALUE_UINT:
-    case VALUE_ULONG:
-    case VALUE_TIMESTAMP:
         put_number(out, CORE_TAG_LONG, 8, value->integer);
         break;
     case VALUE_CHAR:
-        if (value->integer > UINT16_MAX)
-            put_as_text(out, value);
-        else
-            put_number(out, CORE_TAG_CHAR, 2, value->integer);
+        put_number(out, CORE_TAG_CHAR, 2, value->integer);
         break;
     case VALUE_FLOAT:
         buf_put_u8(out, CORE_TAG_FLOAT);
@@ -147,20 +142,12 @@ void core_put_value(struct buf *out, const struct value *value)
         buf_put_u8(out, CORE_TAG_DOUBLE);
         buf_put_double(out, value->real);
         break;
-    case VALUE_STRING:
-    case VALUE_SYMBOL:
-        buf_put_u8(out, CORE_TAG_STRING);
-        core_put_name(out, value->bytes);
-        break;
     case VALUE_BYTES:
         buf_put_u8(out, CORE_TAG_BYTES);
         core_put_bytes(out, value->bytes);
         break;
-    case VALUE_UUID:
-    case VALUE_LIST:
-    case VALUE_MAP:
+    default:
         put_as_text(out, value);
-        break;
     }
 }
 

@@ -229,16 +229,21 @@ static bool apply_to_rollback(const struct ack *ack)
     return true;
 }
 
-/* What the client took before it reconnected has gone back to its queue, and must not be committed. */
-static void enlist(struct ow_link *link, struct ack *ack)
+/* What the client took before it reconnected, or as its consumer closed, has gone back to its queue. */
+static bool is_stale(const struct ow_link *link, const struct ack *ack)
+{
+    return ack->consumer == NULL || ack->last <= link->first_sequence || ack->last > link->sequence ||
+           (ack->first != 0 && ack->first <= link->first_sequence);
+}
+
+static void find_transaction(struct ow_link *link, struct ack *ack)
 {
     struct error why;
 
-    if (!ow_transaction_find(link, &ack->transaction_id, &ack->transaction) || ack->transaction == NULL)
-        return;
-    if (ack->last <= link->first_sequence || ack->last > link->sequence ||
-        (ack->first != 0 && ack->first <= link->first_sequence)) {
-        error_set(&why, ERROR_ROLLED_BACK, "the transaction took a message before the connection was lost");
+    ow_transaction_find(link, &ack->transaction_id, &ack->transaction);
+    if (ack->transaction != NULL && is_stale(link, ack)) {
+        error_set(&why, ERROR_ROLLED_BACK,
+                  "the transaction has taken a message that has since gone back to its queue");
         transaction_doom(ack->transaction, &why);
     }
 }
@@ -263,12 +268,10 @@ static struct str read_reason(struct reader *reader, struct arena *arena)
     return ow_narrow_in(arena, cause);
 }
 
-static void settle(struct ow_link *link, struct ack *ack)
+static void settle(const struct ack *ack)
 {
     bool reports_failure = ack->kind == ACK_POISON || ack->kind == ACK_REDELIVERED;
 
-    if (ack->kind == ACK_STANDARD || ack->kind == ACK_INDIVIDUAL)
-        enlist(link, ack);
     if (reports_failure || find(ack->consumer, ack->first) == NULL || find(ack->consumer, ack->last) == NULL)
         reclaim(ack->consumer);
     if (!reports_failure || !apply_to_rollback(ack))
@@ -292,14 +295,16 @@ enum ow_result ow_acknowledge(struct ow_link *link, struct reader *reader)
     ack.consumer = idmap_get(&link->consumers, ow_id_key(&id));
     if (reader->failed || !last.present || ack.kind > ACK_EXPIRED || ack.kind == ACK_UNMATCHED)
         return OW_MALFORMED;
-    if (ack.consumer == NULL)
-        return OW_DONE;
     if (ack.kind == ACK_INDIVIDUAL || (!first.present && ack.count <= 1))
         first = last;
     ack.first = MIN(first.broker_sequence, last.broker_sequence);
     ack.last = MAX(first.broker_sequence, last.broker_sequence);
+    if (ack.kind == ACK_STANDARD || ack.kind == ACK_INDIVIDUAL)
+        find_transaction(link, &ack);
+    if (ack.consumer == NULL)
+        return OW_DONE;
     if (!ack.consumer->options.browse)
-        settle(link, &ack);
+        settle(&ack);
     else if (last.producer.value == ack.consumer->epoch && last.producer_sequence > 0)
         ack.consumer->unseen = MIN(ack.consumer->unseen, MAX(ack.consumer->sent - last.producer_sequence, 0));
     ow_consumer_proceed(ack.consumer);

@@ -34,7 +34,9 @@ bool ow_split(struct ow_link *link, struct ow_destination destination, struct ow
     if (most > OW_COMPOSITE_MAX)
         return error_set(&link->error, ERROR_LIMIT, "a composite destination may have at most %d parts",
                          OW_COMPOSITE_MAX);
-    *members_r = (struct ow_members){.items = arena_alloc(&link->arena, most * sizeof(*members_r->items))};
+    members_r->count = 0;
+    members_r->items =
+        most > 1 ? arena_alloc(&link->arena, most * sizeof(*members_r->items)) : &members_r->only;
     for (size_t i = 0; i < most; i++) {
         enum destination_kind kind = destination.kind;
         struct str name = rest;

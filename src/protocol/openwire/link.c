@@ -141,6 +141,14 @@ static enum ow_result add_session(struct ow_link *link, struct reader *reader)
     return ow_read_id(reader, OW_SESSION_ID).type == 0 || reader->failed ? OW_MALFORMED : OW_DONE;
 }
 
+/* A client that has reconnected asks for the other brokers of the cluster, and there are none. */
+static enum ow_result control_connection(struct ow_link *link, struct reader *reader)
+{
+    (void)link;
+    (void)reader;
+    return OW_DONE;
+}
+
 static enum ow_result refuse_blob(struct ow_link *link, struct reader *reader)
 {
     (void)reader;
@@ -179,6 +187,7 @@ static const struct command {
     bool before_login;
 } commands[] = {
     [OW_CONNECTION_INFO] = {ow_connect, true},
+    [OW_CONNECTION_CONTROL] = {control_connection, true},
     [OW_KEEP_ALIVE] = {keep_alive, true},
     [OW_SHUTDOWN] = {shut_down, true},
     [OW_REMOVE] = {remove_object, true},
@@ -306,11 +315,12 @@ static void link_room(void *state)
     ow_intake_room(state);
 }
 
+/* The failover transport hides a lost connection from the application, and a report would give it away. */
 static void link_farewell(void *state, const struct error *why)
 {
     struct ow_link *link = state;
 
-    if (link->greeted)
+    if (link->greeted && !link->fails_over)
         ow_report(link, why);
 }
 

@@ -84,6 +84,7 @@ void ow_login_free(struct ow_link *link);
 struct ow_members {
     struct ow_destination *items; /* in UTF-8, and without the acceptor's prefixes */
     size_t count;
+    struct ow_destination only; /* saves a plain name an allocation */
 };
 
 /* The destinations that one name stands for. They last for the command. */
