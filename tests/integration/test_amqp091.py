@@ -81,6 +81,17 @@ def test_a_queue_of_broker_xml_or_of_another_protocol_can_be_declared(shared, wi
     assert wire.drain("automatic") == ["hello"]
 
 
+def test_a_declared_queue_is_no_longer_auto_deleted(make_broker):
+    broker = make_broker(core="<address-queue-scan-period>20</address-queue-scan-period>")
+    with Wire(broker) as wire, native.connect(broker) as client:
+        for name in "declared", "left":
+            client.publish(name, "hello")
+        wire.declare("declared")
+        assert [wire.get(name).body for name in ("declared", "left")] == [b"hello"] * 2
+        wait_until(lambda: "left" not in broker.stats())
+        assert "declared" in broker.stats()
+
+
 def test_messages_without_a_priority_keep_their_place_among_other_protocols(shared, wire):
     wire.publish("configured", "first")
     assert wire.count("configured") == 1
@@ -145,7 +156,11 @@ def test_security_settings_apply(make_broker):
     everything = "send consume createAddress createDurableQueue createNonDurableQueue".split()
     broker = make_broker(
         users={"app": ("secret", ["app"])},
-        security={"#": {"send": "admin"}, "mine.#": dict.fromkeys(everything, "app"), "inbox": {"send": "app"}},
+        security={
+            "#": {"send": "admin"},
+            "mine.#": dict.fromkeys(everything, "app"),
+            "inbox": {"send": "app"},
+        },
         queues=["inbox", "private"],
     )
     with Wire(broker, user="app", password="secret") as wire:

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 from celery import Celery
-from kombu import Queue
 
 from harness import PATIENCE, java
 from harness.amqp091_suite import deaths
@@ -60,24 +59,24 @@ def worker(broker, *arguments):
             process.kill()
 
 
-def test_celery_runs_retries_and_dead_letters(shared, client):
-    with worker(shared), Wire(shared) as wire:
-        assert client.send_task("add", [2, 3]).get(PATIENCE) == 5
-        assert client.send_task("second_time_lucky").get(PATIENCE) == "lucky"
-        assert len(client.control.ping(timeout=PATIENCE, limit=1)) == 1
-        client.send_task("poison")
-        wire.consume("DLQ", no_ack=True)
-        dead = wire.delivery()
+def test_celery_runs_retries_dead_letters_and_stops_cleanly(shared, client):
+    # A worker holds a task until its time has come. This one has been prefetched before, and has no attempt to spare.
+    client.send_task("add", [1, 1], countdown=3600, queue="once.celery")
+    with Wire(shared) as wire:
+        wire.consume("once.celery")
+        wire.delivery()
+        wire.reopen()
+        with worker(shared, "--queues=celery,once.celery"):
+            assert client.send_task("add", [2, 3]).get(PATIENCE) == 5
+            assert client.send_task("second_time_lucky").get(PATIENCE) == "lucky"
+            assert len(client.control.ping(timeout=PATIENCE, limit=1)) == 1
+            client.send_task("poison")
+            wire.consume("DLQ", no_ack=True)
+            dead = wire.delivery()
+            shared.wait_for_queue("once.celery", delivering=1)
     assert (dead.headers["task"], dead.headers["_RP_FAILURES"]) == ("poison", 3)
     assert deaths(dead) == [("celery", "delivery_limit", 1)]
-
-
-def test_celery_stops_without_charging_the_one_task_that_it_holds(shared, client):
-    client.send_task("add", [1, 1], countdown=3600, queue=Queue("once.celery", routing_key="once.celery"))
-    for _ in range(2):
-        with worker(shared, "--queues=once.celery", "--pool=solo"):
-            shared.wait_for_queue("once.celery", messages=1, delivering=1)
-        shared.wait_for_queue("once.celery", messages=1, delivering=0, scheduled=0)
+    shared.wait_for_queue("once.celery", messages=1, delivering=0, scheduled=0)
 
 
 def test_celery_sets_its_prefetch_as_for_rabbitmq_4(client):

@@ -58,7 +58,10 @@ BAD = {
     "body_size": (406, PUBLISH + header(2**63)),
     "routing_key": (406, raw_frame(METHOD, 1, b"\0\x3c\0\x28\0\0\0\1\xff\0")),
     "queue_name": (406, raw_frame(METHOD, 1, b"\0\x32\0\x0a\0\0\1\xff\0" + counted(b""))),
-    "stream": (406, frame.Method(1, Queue.Declare(queue="s", arguments={"x-queue-type": "stream"})).marshal()),
+    "stream": (
+        406,
+        frame.Method(1, Queue.Declare(queue="s", arguments={"x-queue-type": "stream"})).marshal(),
+    ),
 }
 
 
@@ -73,7 +76,9 @@ def test_bad_input(shared, name):
         assert (bystander.drain("held"), bystander.drain("sink")) == ([name], [])
 
 
-@pytest.mark.parametrize(("channels", "frame_max"), [(0, 131072), (2048, 131072), (1, 0), (1, 4095), (1, 2**20)])
+@pytest.mark.parametrize(
+    ("channels", "frame_max"), [(0, 131072), (2048, 131072), (1, 0), (1, 4095), (1, 2**20)]
+)
 def test_limits_beyond_the_offer(shared, channels, frame_max):
     with Wire(shared, handshake=False) as wire:
         wire.call(wire.start_ok(), 0)
@@ -119,7 +124,9 @@ def test_channels_may_interleave_and_frames_arrive_in_pieces(shared):
     with Wire(shared, frame_max=4096) as wire:
         wire.call(Channel.Open(), 2)
         bodies = [b"a" * 2**20, b"b" * 2**20]
-        pairs = zip(*(wire.content("sink", body, channel=1 + i) for i, body in enumerate(bodies)), strict=True)
+        pairs = zip(
+            *(wire.content("sink", body, channel=1 + i) for i, body in enumerate(bodies)), strict=True
+        )
         wire.socket.sendall(b"".join(part for pair in pairs for part in pair))
         for byte in b"".join(wire.content("sink", "slow", headers={"k": "v"})):
             wire.socket.sendall(bytes([byte]))
@@ -150,8 +157,19 @@ def test_odd_headers_reach_other_protocols_as_valid_ones(shared):
 def test_damaged_conversations_do_no_harm(broker):
     with Wire(broker) as wire:
         wire.declare("q", {"x-dead-letter-exchange": "amq.fanout", "x-max-length": 5})
-        methods = [Queue.Bind(0, "q", "amq.topic", "#"), Basic.Get(0, "q"), Basic.Nack(1), Basic.Consume(0, "q", "c")]
-        methods += [Basic.Get(0, "q"), Basic.Reject(2), Basic.Cancel("c"), Basic.Recover(True), Basic.Ack(0, True)]
+        methods = [
+            Queue.Bind(0, "q", "amq.topic", "#"),
+            Basic.Get(0, "q"),
+            Basic.Nack(1),
+            Basic.Consume(0, "q", "c"),
+        ]
+        methods += [
+            Basic.Get(0, "q"),
+            Basic.Reject(2),
+            Basic.Cancel("c"),
+            Basic.Recover(True),
+            Basic.Ack(0, True),
+        ]
         frames = wire.content("q", "body", headers={"CC": ["q"], "t": {"a": [1, None]}}, expiration="9999")
         conversation = b"".join(frames * 2 + [frame.Method(1, method).marshal() for method in methods])
     chance = random.Random(1)

@@ -5,7 +5,7 @@
 #include <config.h>
 #include <inttypes.h>
 
-/* The release of RabbitMQ that is imitated. Frameworks choose their features by it. */
+/* Libraries choose their features by the product and the version, so those are RabbitMQ's. */
 #define RABBITMQ_VERSION "4.2.0"
 #define FRAME_MIN 4096
 #define HEARTBEAT_SECONDS 60
@@ -48,9 +48,9 @@ static void put_server_properties(struct buf *out)
     struct property properties[] = {
         {STR("capabilities"), {.type = VALUE_MAP, .map = {capabilities, COUNT_OF(capabilities)}}},
         {STR("cluster_name"), value_string(STR("reprise"))},
-        {STR("information"), value_string(STR("Reprise " PACKAGE_VERSION ", which speaks as RabbitMQ 4.2"))},
-        {STR("platform"), value_string(STR("C"))},
-        {STR("product"), value_string(STR("Reprise"))},
+        {STR("information"), value_string(STR("This is Reprise, which speaks as RabbitMQ does"))},
+        {STR("platform"), value_string(STR("Reprise " PACKAGE_VERSION))},
+        {STR("product"), value_string(STR("RabbitMQ"))},
         {STR("version"), value_string(STR(RABBITMQ_VERSION))},
     };
 

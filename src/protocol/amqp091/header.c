@@ -19,9 +19,8 @@ static unsigned flag_of(unsigned property)
 
 bool amqp091_header_read(struct reader *reader, struct amqp091_header *header_r)
 {
-    uint16_t class = read_u16(reader);
+    uint32_t class_and_weight = read_u32(reader);
 
-    read_u16(reader);
     header_r->body_bytes = read_u64(reader);
 
     unsigned flags = read_u16(reader);
@@ -34,7 +33,8 @@ bool amqp091_header_read(struct reader *reader, struct amqp091_header *header_r)
         else
             header_r->properties[i] = read_bytes(reader, widths[i] > 0 ? widths[i] : read_u8(reader));
     }
-    return !reader->failed && class == AMQP091_CLASS_BASIC && flags % flag_of(AMQP091_CLUSTER_ID) == 0;
+    return !reader->failed && class_and_weight == AMQP091_CLASS_BASIC << 16 &&
+           flags % flag_of(AMQP091_CLUSTER_ID) == 0;
 }
 
 void amqp091_header_put(struct buf *out, const struct amqp091_header *header)

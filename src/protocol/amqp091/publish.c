@@ -1,5 +1,6 @@
 /* basic.publish: three kinds of frame become one message, which is confirmed, refused or returned. */
 #include "base/utf.h"
+#include "broker/router.h"
 #include "protocol/amqp091/state.h"
 
 #include <inttypes.h>
@@ -116,12 +117,14 @@ static void block(struct amqp091 *amqp)
 static bool refuse(struct amqp091_call *call, const struct error *error, bool overflowed)
 {
     struct amqp091_channel *channel = call->channel;
-    struct str exchange = exchange_of(&channel->publish);
+    struct str name = exchange_of(&channel->publish);
+    const struct node *exchange = exchange_find(call->amqp->broker, name);
 
     if (error->code == ERROR_NO_ADDRESS)
-        return amqp091_fail(call, AMQP091_NOT_FOUND, "no " AMQP091_AN_EXCHANGE, STR_ARG(exchange));
-    if (error->code == ERROR_DENIED && str_starts(str_from(error->text), STR("cannot publish to internal")))
-        return amqp091_fail(call, AMQP091_ACCESS_REFUSED, "%s in vhost '/'", error->text);
+        return amqp091_fail(call, AMQP091_NOT_FOUND, "no " AMQP091_AN_EXCHANGE, STR_ARG(name));
+    if (error->code == ERROR_DENIED && exchange != NULL && node_spec(exchange)->internal)
+        return amqp091_fail(call, AMQP091_ACCESS_REFUSED, "cannot publish to internal " AMQP091_AN_EXCHANGE,
+                            STR_ARG(name));
     if (error->code == ERROR_FULL && channel->confirming) {
         amqp091_put_confirms(channel);
         put_confirm(channel, AMQP091_BASIC_NACK, ++channel->published);

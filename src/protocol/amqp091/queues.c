@@ -119,6 +119,38 @@ static bool may_inspect(struct amqp091_call *call, const struct queue *queue)
     return amqp091_fail_with(call, &error);
 }
 
+/* One that is given already stays. */
+static struct props with_argument(struct amqp091_call *call, struct props given, const char *name,
+                                  struct value value)
+{
+    if (props_get(given, str_from(name)) != NULL)
+        return given;
+
+    struct property *items = arena_alloc(&call->arena, (given.count + 1) * sizeof(*items));
+
+    for (size_t i = 0; i < given.count; i++)
+        items[i] = given.items[i];
+    items[given.count] = (struct property){str_from(name), value};
+    return (struct props){items, given.count + 1};
+}
+
+/* Publishing creates no queue here, so one that another protocol auto-created must not go again by itself. */
+static bool keep(struct amqp091_call *call, struct queue *queue)
+{
+    const struct queue_spec *spec = queue_spec(queue);
+    struct error error;
+
+    if (!spec->auto_created || !queue_policy(queue)->auto_delete ||
+        props_get(spec->attributes, STR("auto-delete")) != NULL)
+        return true;
+
+    struct props attributes =
+        with_argument(call, spec->attributes, "auto-delete", value_integer(VALUE_BOOL, 0));
+
+    return queue_update(call->amqp->session, queue, spec->filter, attributes, &error) ||
+           error.code == ERROR_DENIED || amqp091_fail_with(call, &error);
+}
+
 static bool redeclare(struct amqp091_call *call, struct str name, struct queue *queue)
 {
     const struct queue_spec *spec = queue_spec(queue);
@@ -128,7 +160,8 @@ static bool redeclare(struct amqp091_call *call, struct str name, struct queue *
         return false;
     if (spec->temporary != amqp091_bit(call, 2))
         return refuse_locked(call, queue);
-    return amqp091_queue_arguments_match(call, spec, own) && reply_with_counts(call, name, queue);
+    return amqp091_queue_arguments_match(call, spec, own) && keep(call, queue) &&
+           reply_with_counts(call, name, queue);
 }
 
 static bool check_quorum(struct amqp091_call *call, const struct queue_spec *spec)
@@ -149,16 +182,9 @@ static bool check_quorum(struct amqp091_call *call, const struct queue_spec *spe
 /* The type is always stated, which also marks the queue as one that a client of this protocol made. */
 static struct props complete_arguments(struct amqp091_call *call, bool quorum)
 {
-    struct property *items = arena_alloc(&call->arena, (call->table.count + 2) * sizeof(*items));
-    size_t count = 0;
+    struct props typed = with_argument(call, call->table, "x-queue-type", value_string(STR("classic")));
 
-    for (; count < call->table.count; count++)
-        items[count] = call->table.items[count];
-    if (props_get(call->table, STR("x-queue-type")) == NULL)
-        items[count++] = (struct property){STR("x-queue-type"), value_string(STR("classic"))};
-    if (!quorum && props_get(call->table, STR("x-max-priority")) == NULL)
-        items[count++] = (struct property){STR("x-max-priority"), value_integer(VALUE_INT, 0)};
-    return (struct props){items, count};
+    return quorum ? typed : with_argument(call, typed, "x-max-priority", value_integer(VALUE_INT, 0));
 }
 
 static bool create(struct amqp091_call *call, struct str name)

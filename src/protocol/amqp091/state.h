@@ -213,7 +213,7 @@ bool amqp091_close_is_orderly(const struct amqp091_call *call);
 amqp091_handler amqp091_channel_close, amqp091_channel_flow, amqp091_access_request, amqp091_confirm_select,
     amqp091_tx_select, amqp091_tx_commit, amqp091_tx_rollback;
 
-/* arguments.c. `subject` is the queue or exchange, as a text names it. */
+/* arguments.c. `subject` is the queue or exchange, as an error's text names it. */
 bool amqp091_queue_arguments_check(struct amqp091_call *call, struct str name);
 /* `own` says whether an AMQP 0-9-1 client made the queue. */
 bool amqp091_queue_arguments_match(struct amqp091_call *call, const struct queue_spec *spec, bool own);

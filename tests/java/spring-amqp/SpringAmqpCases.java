@@ -5,6 +5,7 @@ import java.util.Objects;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
 import org.springframework.amqp.AmqpRejectAndDontRequeueException;
 import org.springframework.amqp.core.BindingBuilder;
@@ -49,7 +50,7 @@ public final class SpringAmqpCases {
         long deadline = System.currentTimeMillis() + PATIENCE_MS;
         while (!condition.getAsBoolean()) {
             check(true, System.currentTimeMillis() < deadline);
-            java.util.concurrent.locks.LockSupport.parkNanos(5_000_000);
+            LockSupport.parkNanos(5_000_000);
         }
     }
 
@@ -58,6 +59,10 @@ public final class SpringAmqpCases {
         container.setMessageListener(listener);
         container.afterPropertiesSet();
         container.start();
+    }
+
+    private int ready(String queue) {
+        return admin.getQueueInfo(queue).getMessageCount();
     }
 
     private SimpleMessageListenerContainer simpleContainer() {
@@ -167,8 +172,8 @@ public final class SpringAmqpCases {
             }
             stopWhileWorking(container, queue, handled);
             int left = sent - handled.get();
-            await(() -> admin.getQueueInfo(queue).getMessageCount() == left || admin.getQueueInfo("DLQ").getMessageCount() > 0);
-            check("variant " + variant + ": 0", "variant " + variant + ": " + admin.getQueueInfo("DLQ").getMessageCount());
+            await(() -> ready(queue) + ready("DLQ") == left);
+            check(List.of(variant, 0), List.of(variant, ready("DLQ")));
         }
     }
 
@@ -179,7 +184,7 @@ public final class SpringAmqpCases {
             await(() -> !container.isActive() || !container.isRunning());
             handled.incrementAndGet();
         });
-        await(() -> working.getCount() == 0 && admin.getQueueInfo(queue).getMessageCount() == 0);
+        await(() -> working.getCount() == 0 && ready(queue) == 0);
         container.stop();
     }
 
