@@ -139,7 +139,7 @@ class Wire:
         return self.take(*(getattr(getattr(spec, group), name) for name in names), record=record)
 
     def refusal(self, method=None, channel=1):
-        """The code and text of the close that answers `method`, or what was sent before. A channel is reopened."""
+        """The code and text of the close that answers `method`, or earlier frames. Reopens a channel."""
         if method:
             self.send(method, channel=channel)
         close = self.take(Channel.Close, Connection.Close)

@@ -1,4 +1,4 @@
-"""A real RabbitMQ, to compare with. It comes from conda-forge, through micromamba, and listens on loopback only."""
+"""A real RabbitMQ, to compare with. micromamba installs it from conda-forge. It stays on loopback."""
 
 import os
 import socket

@@ -1,18 +1,25 @@
-"""AMQP 0-9-1 where it meets what RabbitMQ does not have: broker.xml, other protocols, the delivery contract."""
+"""AMQP 0-9-1 where it meets what RabbitMQ does not have: broker.xml, other protocols and the retry policy."""
 
 import contextlib
 import time
 
+import pika
 import pytest
 from pika.spec import Basic, Channel, Confirm, Connection, Exchange, Queue, Tx
 
 from harness import native, wait_until
 from harness.amqp091_suite import QUORUM, REPLY, bound_queue, deaths, exchange, publish_all, with_dead_letters
 from harness.amqp091_wire import Wire
+from harness.certificates import PASSWORD, Authority
 from harness.clients import Message
 from harness.clients.amqp091 import pika_connection
 
 PIKA = "Pika Python Client Library"
+CERTIFICATE_LOGIN = """activemq {
+    org.apache.activemq.artemis.spi.core.security.jaas.TextFileCertificateLoginModule required
+        org.apache.activemq.jaas.textfiledn.user="subjects.properties"
+        org.apache.activemq.jaas.textfiledn.role="artemis-roles.properties";
+};"""
 SETTINGS = {
     "once.#": {"max-delivery-attempts": 1, "dead-letter-address": "DLQ"},
     "twice.#": {"max-delivery-attempts": 2, "redelivery-delay": 200},
@@ -153,7 +160,7 @@ def test_delayed_exchange(broker):
 
 
 def test_security_settings_apply(make_broker):
-    everything = "send consume createAddress createDurableQueue createNonDurableQueue".split()
+    everything = ["send", "consume", "createAddress", "createDurableQueue", "createNonDurableQueue"]
     broker = make_broker(
         users={"app": ("secret", ["app"])},
         security={
@@ -198,6 +205,29 @@ def test_the_acceptor_limits_the_mechanisms(make_broker):
     with Wire(make_broker(acceptor="saslMechanisms=ANONYMOUS"), handshake=False) as wire:
         assert wire.start.mechanisms == b"ANONYMOUS"
         assert wire.refusal(wire.start_ok(), 0)[0] == 503
+
+
+def test_a_certificate_logs_in_with_external(make_broker, tmp_path):
+    root = Authority(tmp_path)
+    root.issue("server")
+    root.issue("ann")
+    broker = make_broker(
+        acceptor=f"sslEnabled=true;keyStorePath={tmp_path / 'server.p12'};keyStorePassword={PASSWORD};"
+        f"trustStorePath={root.certificate};trustStoreType=PEM;needClientAuth=true",
+        users={"ann": ("unused", ["admin"])},
+        files={"login.config": CERTIFICATE_LOGIN, "subjects.properties": "ann = CN=ann\n"},
+    )
+    parameters = pika.ConnectionParameters(
+        broker.host,
+        broker.port,
+        credentials=pika.credentials.ExternalCredentials(),
+        ssl_options=pika.SSLOptions(root.client_context("ann")),
+    )
+    with pika.BlockingConnection(parameters) as connection:
+        channel = connection.channel()
+        channel.queue_declare("signed")
+        channel.basic_publish("", "signed", b"hello", pika.BasicProperties(user_id="ann"))
+        assert channel.basic_get("signed", auto_ack=True)[1].user_id == "ann"
 
 
 def test_a_full_address_blocks_and_unblocks(shared, wire):
@@ -293,6 +323,14 @@ def test_parting(shared, wire, once, parting):
         worker.send(*methods)
         worker.take(Channel.CloseOk)
     assert fate(wire, once) == expected
+
+
+def test_a_get_after_one_loss_does_not_find_the_queue_empty(wire):
+    wire.declare("polled")
+    publish_all(wire, "polled", "ab")
+    wire.get("polled", no_ack=False)
+    wire.reopen()
+    assert [wire.get("polled", no_ack=False).body for _ in "ab"] == [b"a", b"b"]
 
 
 def test_closing_without_a_cancel_is_free_only_once(wire, once):

@@ -60,7 +60,7 @@ def worker(broker, *arguments):
 
 
 def test_celery_runs_retries_dead_letters_and_stops_cleanly(shared, client):
-    # A worker holds a task until its time has come. This one has been prefetched before, and has no attempt to spare.
+    # The worker will hold this task. It has been prefetched before, and has no attempt to spare.
     client.send_task("add", [1, 1], countdown=3600, queue="once.celery")
     with Wire(shared) as wire:
         wire.consume("once.celery")
