@@ -64,6 +64,8 @@
     ROW(xa_rollback) \
     /* stored data */ \
     ROW(data_check) \
+    ROW(data_imp) \
+    ROW(data_exp) \
     /* hidden */ \
     ROW(manual) \
     ROW(complete)
