@@ -5,12 +5,14 @@
 
 /* How much text one evaluation may build with +. */
 #define JOINED_BYTES_MAX (1 * MIB)
+#define TERM_WORK 8
 
 struct evaluation {
     struct message *message;
     bool convert_text;
     bool failed; /* as where Java throws: the whole filter does not match */
     size_t joined_bytes;
+    size_t work;
     struct arena scratch;
 };
 
@@ -231,7 +233,8 @@ static struct operand evaluate_operator(struct evaluation *evaluation, const str
     case TERM_LIKE:
         if (first.type == OPERAND_UNKNOWN)
             return unknown;
-        return of_bool(first.type == OPERAND_TEXT && like_matches(term->pattern, first.text));
+        return of_bool(first.type == OPERAND_TEXT &&
+                       like_matches(term->pattern, first.text, &evaluation->work));
     case TERM_BETWEEN:
     case TERM_NOT_BETWEEN:
         return evaluate_between(evaluation, term, first);
@@ -244,13 +247,29 @@ static struct operand evaluate_operator(struct evaluation *evaluation, const str
                                     : calculate(evaluation, term->kind, first, second);
 }
 
+/* Finding a property reads the others' names, and whatever is done with text reads it once. */
+static struct operand read_name(struct evaluation *evaluation, const struct term *term)
+{
+    struct message *message = evaluation->message;
+    struct operand operand = filter_read_name(term, message, &evaluation->scratch);
+
+    if (message->content != NULL)
+        evaluation->work += message->content->properties.count * (1 + term->name.len / TERM_WORK);
+    if (operand.type == OPERAND_TEXT)
+        evaluation->work += operand.text.len;
+    return operand;
+}
+
 static struct operand evaluate(struct evaluation *evaluation, const struct term *term)
 {
+    evaluation->work += TERM_WORK;
+    if (evaluation->work > FILTER_WORK_MAX)
+        return give_up(evaluation);
     switch (term->kind) {
     case TERM_CONSTANT:
         return term->constant;
     case TERM_NAME:
-        return filter_read_name(term, evaluation->message, &evaluation->scratch);
+        return read_name(evaluation, term);
     case TERM_OR:
     case TERM_AND:
         return evaluate_chain(evaluation, term->first, term->kind == TERM_OR);
@@ -259,7 +278,7 @@ static struct operand evaluate(struct evaluation *evaluation, const struct term 
     }
 }
 
-bool filter_matches(const struct filter *filter, struct message *message)
+bool filter_matches_counting(const struct filter *filter, struct message *message, size_t *work)
 {
     if (filter == NULL)
         return true;
@@ -267,5 +286,13 @@ bool filter_matches(const struct filter *filter, struct message *message)
     bool matches = is_true(evaluate(&evaluation, filter->root)) && !evaluation.failed;
 
     arena_free(&evaluation.scratch);
-    return matches;
+    *work += evaluation.work;
+    return matches && evaluation.work <= FILTER_WORK_MAX;
+}
+
+bool filter_matches(const struct filter *filter, struct message *message)
+{
+    size_t work = 0;
+
+    return filter_matches_counting(filter, message, &work);
 }

@@ -9,12 +9,16 @@
 #define FILTER_BYTES_MAX (1 * MIB)
 #define FILTER_NESTING_MAX 500 /* chains of AND and OR, and IN lists, do not count */
 #define FILTER_PATTERN_MAX 1024
+/* In steps that each take about as long as comparing a byte. A message that needs more does not match. */
+#define FILTER_WORK_MAX (64 * MIB)
 
 struct filter;
 
 /* Blank text gives true and NULL, the filter that matches everything. Fails with ERROR_FILTER. */
 bool filter_compile(struct str text, struct filter **filter_r, struct error *error);
 bool filter_matches(const struct filter *filter, struct message *message);
+/* The same, and adds the steps that it took to `*work`. */
+bool filter_matches_counting(const struct filter *filter, struct message *message, size_t *work);
 void filter_free(struct filter **filter);
 
 /* Appends `text` as a string literal of the selector language. */

@@ -42,20 +42,21 @@ static bool continues(char byte)
 }
 
 /* Where the piece ends if it starts at `at`. */
-static size_t match_at(struct str piece, struct str text, size_t at)
+static size_t match_at(struct str piece, struct str text, size_t at, size_t *work)
 {
     for (size_t i = 0; i < piece.len; i++) {
+        ++*work;
         if (at == text.len || (piece.ptr[i] != ANY_CHARACTER && piece.ptr[i] != text.ptr[at]))
             return NO_MATCH;
         at++;
         while (piece.ptr[i] == ANY_CHARACTER && at < text.len && continues(text.ptr[at]))
-            at++;
+            at++, ++*work;
     }
     return at;
 }
 
 /* Where the first occurrence of the piece ends. */
-static size_t find(struct str piece, struct str text)
+static size_t find(struct str piece, struct str text, size_t *work)
 {
     if (piece.len == 0)
         return 0;
@@ -64,8 +65,8 @@ static size_t find(struct str piece, struct str text)
 
         return found != NULL ? (size_t)(found - text.ptr) + piece.len : NO_MATCH;
     }
-    for (size_t at = 0; at < text.len; at++) {
-        size_t end = continues(text.ptr[at]) ? NO_MATCH : match_at(piece, text, at);
+    for (size_t at = 0; at < text.len && *work <= FILTER_WORK_MAX; at++) {
+        size_t end = continues(text.ptr[at]) ? NO_MATCH : match_at(piece, text, at, work);
 
         if (end != NO_MATCH)
             return end;
@@ -87,11 +88,11 @@ static bool ends_with(struct str piece, struct str text)
     return true;
 }
 
-bool like_matches(struct str compiled, struct str text)
+bool like_matches(struct str compiled, struct str text, size_t *work)
 {
     struct str piece;
     bool open = str_cut(compiled, STR(ANY_TEXT), &piece, &compiled);
-    size_t end = match_at(piece, text, 0);
+    size_t end = match_at(piece, text, 0, work);
 
     if (!open)
         return end == text.len;
@@ -99,7 +100,7 @@ bool like_matches(struct str compiled, struct str text)
         text = str_skip(text, end);
         if (!str_cut(compiled, STR(ANY_TEXT), &piece, &compiled))
             return ends_with(piece, text);
-        end = find(piece, text);
+        end = find(piece, text, work);
     }
     return false;
 }

@@ -124,6 +124,7 @@ struct operand filter_read_name(const struct term *term, struct message *message
 
 /* `escape` is one character, or empty. */
 struct str like_compile(struct str pattern, struct str escape, struct arena *arena);
-bool like_matches(struct str compiled, struct str text);
+/* Adds to `*work` what it does beyond reading the text once, and gives up at FILTER_WORK_MAX. */
+bool like_matches(struct str compiled, struct str text, size_t *work);
 
 #endif
