@@ -28,6 +28,7 @@ static bool queue_may_be_reaped(const struct queue *queue)
     bool has_dead_letters = queue->origin.shelter || queue->tallies.in_use > 0;
 
     if (!queue->policy.auto_delete || queue->origin.configured || queue->spec.temporary || queue->refs > 1 ||
+        !list_empty(&queue->inbound) ||
         !(queue->used || queue->address->settings.auto_delete_queues_skip_usage_check))
         return false;
     return count == 0 || (!has_dead_letters && (most < 0 || count <= (uint64_t)most));

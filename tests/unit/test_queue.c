@@ -301,6 +301,11 @@ static void test_only_used_and_empty_queues_are_auto_deleted(void **state)
     worker_close(worker_open(rig, "full", 1), OUTCOME_RELEASE);
     rig_send_range(rig, "full", 1, 1);
     worker_open(rig, "busy", 1);
+    worker_close(worker_open(rig, "bound", 1), OUTCOME_RELEASE);
+    assert_true(binding_add(rig->session,
+                            &(struct binding_spec){.source = exchange_find(rig->broker, STR("amq.fanout")),
+                                                   .queue = queue_find(rig->broker, STR("bound"))},
+                            &(struct error){0}));
     rig_advance(rig, 130000);
     rig_crash(rig, 0);
     assert_null(queue_find(rig->broker, STR("empty")));
@@ -308,6 +313,7 @@ static void test_only_used_and_empty_queues_are_auto_deleted(void **state)
     assert_non_null(queue_find(rig->broker, STR("declared")));
     assert_non_null(queue_find(rig->broker, STR("full")));
     assert_non_null(queue_find(rig->broker, STR("busy")));
+    assert_non_null(queue_find(rig->broker, STR("bound")));
     rig_close(rig);
 }
 
