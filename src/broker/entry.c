@@ -120,6 +120,12 @@ void entry_evict(struct broker *broker, struct entry *entry)
 bool entry_load(struct broker *broker, struct entry *entry, struct str blob, struct str note)
 {
     struct message *original = message_decode(blob);
+
+    /* A repair may have dropped the record that lists a large body's chunks. */
+    if (original != NULL && original->large_bytes > 0 &&
+        idmap_get(&broker->large_bodies, entry->blob) == NULL)
+        message_unref(&original);
+
     struct message *message = original;
 
     if (original != NULL && entry->note != 0) {
