@@ -260,11 +260,11 @@ static void on_frame(struct link *link, struct reader *reader)
 
 static size_t input(struct link *link, struct str bytes)
 {
+    if (str_starts(bytes, PREAMBLE))
+        return PREAMBLE.len;
     struct reader header = reader_make(bytes);
     size_t size = read_u32(&header);
 
-    if (str_starts(bytes, PREAMBLE))
-        return PREAMBLE.len;
     if (header.failed || bytes.len < size)
         return 0;
     struct reader reader = reader_make(str_skip(str_make(bytes.ptr, size), FRAME_HEADER));
