@@ -21,12 +21,20 @@ int64_t clock_wall_ms(void)
 
 struct str time_format(int64_t wall_ms, char text_r[TIME_TEXT_SIZE])
 {
-    time_t seconds = MAX(wall_ms, 0) / 1000;
-    struct tm parts = {0};
+    /* Every failure of a message is stamped, and thousands share a millisecond. */
+    static _Thread_local int64_t last_ms = -1;
+    static _Thread_local char last[TIME_TEXT_SIZE];
 
-    gmtime_r(&seconds, &parts);
-    size_t length = strftime(text_r, TIME_TEXT_SIZE, "%Y-%m-%dT%H:%M:%S", &parts);
+    wall_ms = MAX(wall_ms, 0);
+    if (wall_ms != last_ms) {
+        time_t seconds = wall_ms / 1000;
+        struct tm parts = {0};
 
-    snprintf(text_r + length, TIME_TEXT_SIZE - length, ".%03dZ", (int)(MAX(wall_ms, 0) % 1000));
-    return str_from(text_r);
+        gmtime_r(&seconds, &parts);
+        size_t length = strftime(last, sizeof(last), "%Y-%m-%dT%H:%M:%S", &parts);
+
+        snprintf(last + length, sizeof(last) - length, ".%03dZ", (int)(wall_ms % 1000));
+        last_ms = wall_ms;
+    }
+    return str_from(memcpy(text_r, last, sizeof(last)));
 }

@@ -75,7 +75,12 @@ bool utf8_valid(struct str text)
 
 void utf8_put_printable(struct buf *buf, struct str text)
 {
-    while (text.len > 0) {
+    size_t plain = 0;
+
+    while (plain < text.len && text.ptr[plain] >= ' ' && text.ptr[plain] <= '~')
+        plain++;
+    buf_put(buf, text.ptr, plain);
+    for (text = str_skip(text, plain); text.len > 0;) {
         uint32_t code_point = take(&text);
         bool control = code_point < 0x20 || (code_point >= 0x7F && code_point < 0xA0);
 

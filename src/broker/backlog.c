@@ -133,9 +133,23 @@ static void block_encode(const struct block *block, bool only_durable, struct bu
     }
 }
 
+/* A queue that keeps up opens a block for nearly every message, and this size is slow to allocate. */
+static struct opened *opened_take(struct broker *broker)
+{
+    struct opened *opened = list_pop(&broker->spare_blocks, struct opened, link);
+
+    return opened != NULL ? opened : xmalloc(sizeof(*opened));
+}
+
+void blocks_free_spares(struct broker *broker)
+{
+    for (struct opened *opened; (opened = list_pop(&broker->spare_blocks, struct opened, link)) != NULL;)
+        free(opened);
+}
+
 static void block_unpack(struct backlog *backlog, struct block *block)
 {
-    struct opened *opened = xmalloc(sizeof(*opened));
+    struct opened *opened = opened_take(backlog->broker);
     struct block_reader reader = block_read(block);
 
     for (const struct entry *packed; (packed = block_next(&reader)) != NULL;) {
@@ -171,7 +185,7 @@ static void block_close(struct broker *broker, struct block *block)
     for (unsigned slot = slot_from(block, 0); slot < BLOCK_KEYS; slot = slot_from(block, slot + 1))
         entry_forget(broker, block->opened->entries[slot]);
     list_remove(&block->opened->link);
-    free(block->opened);
+    list_append(broker->spare_blocks.next, &block->opened->link);
     block->opened = NULL;
 }
 
@@ -305,6 +319,7 @@ void blocks_pack_idle(struct broker *broker)
         else if (broker->memory >= block_allowance(broker, opened->block))
             block_pack(opened->backlog, opened->block);
     }
+    blocks_free_spares(broker);
 }
 
 int64_t backlog_oldest_ms(const struct backlog *backlog)
@@ -407,6 +422,7 @@ void blocks_collect(struct broker *broker)
         for (const struct entry *entry; (entry = block_next(&reader)) != NULL;)
             entry_release_blobs(broker, entry);
         block_free(broker, block);
+        blocks_free_spares(broker);
     }
 }
 

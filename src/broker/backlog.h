@@ -51,5 +51,6 @@ bool backlog_restore(struct backlog *backlog, struct str saved);
 /* Packs the open blocks of all queues that were not used since the last call, as far as memory is short. */
 void blocks_pack_idle(struct broker *broker);
 void blocks_collect(struct broker *broker);
+void blocks_free_spares(struct broker *broker);
 
 #endif

@@ -65,7 +65,8 @@ static struct broker *broker_allocate(struct runtime *runtime, const struct brok
     struct list *lists[] = {&broker->clients,     &broker->temporary_watches,   &broker->room_waits,
                             &broker->busy_queues, &broker->syncing_queues,      &broker->running_scans,
                             &broker->loads,       &broker->cancelled_consumers, &broker->noticed_clients,
-                            &broker->downloads,   &broker->open_blocks,         &broker->due_downloads};
+                            &broker->downloads,   &broker->open_blocks,         &broker->due_downloads,
+                            &broker->spare_blocks};
 
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
@@ -248,6 +249,7 @@ static void free_state(struct broker *broker)
         node_remove(node);
     while (broker->discarded_blocks != NULL)
         blocks_collect(broker);
+    blocks_free_spares(broker);
     idmap_each (body, &broker->large_bodies)
         free(body);
     idmap_free(&broker->large_bodies);

@@ -80,6 +80,7 @@ struct broker {
     struct list loads;
     struct list downloads;
     struct list open_blocks;
+    struct list spare_blocks;
     struct message_owner message_owner;
     size_t cache_bytes;
     size_t memory; /* of the messages in memory */
