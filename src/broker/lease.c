@@ -32,24 +32,47 @@ void consumer_uncount(struct consumer *consumer, const struct entry *entry)
         queue_wake(consumer->queue);
 }
 
-/* The rule for crashes. The leases stay, empty. */
-static void lose_entries(struct consumer *consumer, struct str reason)
+/* The rule for crashes. */
+static void lose_entry(struct consumer *consumer, struct entry *entry, bool alone, struct str reason)
 {
-    bool alone = consumer->held.count == 1;
     struct queue *queue = consumer->queue;
 
+    consumer_uncount(consumer, entry);
+    if (alone || queue->address == NULL || queue->broker->stopping)
+        retry_settle(queue, entry, consumer, &(struct settlement){.outcome = OUTCOME_LOST, .reason = reason});
+    else
+        retry_suspect(queue, entry, consumer, reason);
+}
+
+/* The leases stay, empty. */
+static void lose_entries(struct consumer *consumer, bool alone, struct str reason)
+{
     list_each (lease, &consumer->deliveries, struct lease, link) {
         struct entry *entry = lease->entry;
 
         if (entry == NULL)
             continue;
         lease->entry = NULL;
-        consumer_uncount(consumer, entry);
-        if (alone || queue->address == NULL || queue->broker->stopping)
-            retry_settle(queue, entry, consumer,
-                         &(struct settlement){.outcome = OUTCOME_LOST, .reason = reason});
-        else
-            retry_suspect(queue, entry, consumer, reason);
+        lose_entry(consumer, entry, alone, reason);
+    }
+}
+
+/* Some clients enlist a message as they hand it over. Its transaction can then no longer commit. */
+static void lose_enlisted(struct consumer *consumer, bool alone, struct str reason)
+{
+    struct error why;
+
+    error_set(&why, ERROR_ROLLED_BACK, "the transaction lost a message to ack-timeout");
+    list_each (transaction, &consumer->client->transactions, struct transaction, client_link) {
+        for (size_t i = 0; !transaction->prepared && i < transaction->count; i++) {
+            struct step *step = &transaction->steps[i];
+
+            if (step->kind != STEP_SETTLE || step->consumer != consumer || step->entry == NULL)
+                continue;
+            lose_entry(consumer, step->entry, alone, reason);
+            step->entry = NULL;
+            transaction_doom(transaction, &why);
+        }
     }
 }
 
@@ -59,20 +82,17 @@ static void check_ack_timeout(struct timer *timer)
     struct runtime *runtime = consumer->queue->broker->runtime;
     int64_t timeout_ms = consumer->queue->policy.retry.ack_timeout_ms;
     int64_t due_ms = add_saturating(consumer->alive_ms + 1, timeout_ms);
-    bool holds = false;
+    uint64_t held = consumer->held.count;
 
-    list_each (lease, &consumer->deliveries, struct lease, link) {
-        if ((holds = lease->entry != NULL))
-            break;
-    }
-    if (timeout_ms <= 0 || !holds)
+    if (timeout_ms <= 0 || held == 0 || consumer->client == NULL)
         return;
     if (runtime->now_ms < due_ms) {
         timer_start(runtime, timer, due_ms, check_ack_timeout);
         return;
     }
-    consumer->silent = true;
-    lose_entries(consumer, STR("ack-timeout"));
+    lose_enlisted(consumer, held == 1, STR("ack-timeout"));
+    lose_entries(consumer, held == 1, STR("ack-timeout"));
+    consumer->silent |= consumer->held.count < held;
 }
 
 void consumer_watch_acks(struct consumer *consumer)
@@ -198,7 +218,7 @@ bool delivery_count_failure(struct delivery *delivery, struct str reason)
 void consumer_return_all(struct consumer *consumer, enum outcome outcome)
 {
     if (outcome == OUTCOME_LOST)
-        lose_entries(consumer, STR(""));
+        lose_entries(consumer, consumer->held.count == 1, STR(""));
     for (struct delivery *delivery; (delivery = consumer_oldest(consumer)) != NULL;)
         delivery_settle(delivery, &(struct settlement){.outcome = OUTCOME_RELEASE, .accompanied = true});
 }

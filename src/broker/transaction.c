@@ -168,6 +168,8 @@ size_t transaction_rollback(struct transaction *transaction)
         } else if (step->kind == STEP_SETTLE && step->entry != NULL) {
             step_settle(step, &(struct settlement){.outcome = outcome, .reason = step->settlement.reason});
             failed++;
+        } else if (step->kind == STEP_SETTLE && step->consumer != NULL && step->consumer->client != NULL) {
+            consumer_progress(step->consumer); /* it may have run into ack-timeout */
         }
     }
     transaction_reset(transaction);
