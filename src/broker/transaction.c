@@ -256,7 +256,7 @@ void transactions_abandon(struct client *client)
         for (size_t i = transaction->count; i-- > 0;) {
             struct step *step = &transaction->steps[i];
 
-            if (step->kind == STEP_SETTLE && step->consumer->client == client) {
+            if (step->kind == STEP_SETTLE && step->entry != NULL && step->consumer->client == client) {
                 lease_restore(step->consumer, step->entry, step->tag);
                 step->entry = NULL;
             }

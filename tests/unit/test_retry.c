@@ -278,6 +278,25 @@ static void test_ack_timeout_counts_from_the_last_sign_of_life(void **state)
     rig_close(rig);
 }
 
+static void test_a_hung_transaction_loses_its_message_and_may_then_crash(void **state)
+{
+    struct rig *rig = rig_open(THREE_TRIES, RETRY(SET("ack-timeout", 1000)), 0);
+    struct worker *hung = worker_open(rig, "q", 1);
+    struct transaction *transaction = transaction_open(hung->session, &(struct error){0});
+
+    (void)state;
+    rig_send_range(rig, "q", 1, 1);
+    transaction_settle(transaction, worker_oldest(hung), &(struct settlement){.outcome = OUTCOME_ACK});
+
+    struct worker *other = worker_open(rig, "q", 1);
+
+    assert_arrives_after(other, 1000);
+    worker_close(hung, OUTCOME_LOST);
+    worker_settle(other, 1, OUTCOME_ACK);
+    assert_int_equal(rig_stats(rig, "q").messages, 0);
+    rig_close(rig);
+}
+
 static void send_in_group(struct rig *rig, int number, const char *group)
 {
     struct send send = rig_message("q", number);
@@ -413,6 +432,7 @@ int main(void)
         cmocka_unit_test(test_only_the_killer_is_dead_lettered),
         cmocka_unit_test(test_an_ordinary_crash_costs_a_batching_consumer_little),
         cmocka_unit_test(test_ack_timeout_counts_from_the_last_sign_of_life),
+        cmocka_unit_test(test_a_hung_transaction_loses_its_message_and_may_then_crash),
         cmocka_unit_test(test_a_waiting_retry_holds_back_only_its_own_group),
         cmocka_unit_test(test_the_breaker_rides_out_an_outage),
         cmocka_unit_test(test_the_breaker_does_not_shield_poison),
