@@ -4,12 +4,14 @@ import base64
 import json
 import random
 import re
+import shutil
 import subprocess
 import uuid
 import zlib
 from pathlib import Path
 
 import pytest
+
 from harness import native, reprise, wait_until
 from harness.broker import BINARY
 from harness.clients import Byte, Float, Int, Message, Short
@@ -93,7 +95,13 @@ def test_an_export_of_artemis_arrives_with_all_that_it_says(target):
 
 def test_every_kind_of_message_survives_a_round_trip(make_broker, target, tmp_path):
     properties = {"t": True, "b": Byte(-1), "s": Short(2), "i": Int(3), "l": -(2**63), "f": Float(1.5)}
-    properties |= {"d": 0.1, "inf": float("-inf"), "text": '<a b="c">\r\n\t&é😀\x01', "raw": b"\0\xff", "no": None}
+    properties |= {
+        "d": 0.1,
+        "inf": float("-inf"),
+        "text": '<a b="c">\r\n\t&é😀\x01',
+        "raw": b"\0\xff",
+        "no": None,
+    }
     large = random.Random(1).randbytes(3_000_001)
     cases = [
         {"body": "text é😀", "properties": properties, "group": "g", "expires": FAR, "correlation_id": "c"},
@@ -106,12 +114,12 @@ def test_every_kind_of_message_survives_a_round_trip(make_broker, target, tmp_pa
         {"body": large, "message_id": "large"},
         {"body": "é😀x" * 400_000},
     ]
-    fields = "body body_kind properties group expires priority message_id correlation_id reply_to type content_type"
+    fields = "body body_kind group expires priority message_id correlation_id reply_to type content_type"
 
     def contents(broker):
         with native.connect(broker) as client:
             found = client.browse("work")
-        return [[repr(getattr(item, name)) for name in fields.split() if name != "properties"] for item in found], [
+        return [[repr(getattr(item, name)) for name in fields.split()] for item in found], [
             {name: (type(value), value) for name, value in item.properties.items()} for item in found
         ]
 
@@ -179,10 +187,21 @@ def test_queues_keep_their_state_and_the_export_names_what_is_lost(make_broker, 
     assert (depths(target.start()), dead_letters(target)) == before
     assert target.stats()["a"]["scheduled"] == 1
     with native.connect(target) as client:
-        assert [item.body for item in client.browse("news::c", routing=native.MULTICAST)] == ["one", "two", "three"]
+        assert [item.body for item in client.browse("news::c", routing=native.MULTICAST)] == [
+            "one",
+            "two",
+            "three",
+        ]
         assert "\treject\t" in client.browse("DLQ")[0].properties["_RP_HISTORY"]
     only = data("exp", source, "--queue", "b").stdout
     assert set(re.findall(r'<queue\S* .*?name="(.*?)"', only)) == {"b"}
+
+
+def test_prepared_branches_are_named(target):
+    shutil.copytree(SAMPLE.parent.parent / "format-1", target.data / "reprise")
+    said = data("exp", target).stderr
+    assert "not exported: 1 prepared XA branches" in said
+    assert re.search(r"not exported: 1 messages of queue \S+ that prepared XA branches hold", said)
 
 
 @pytest.mark.parametrize(
@@ -230,8 +249,11 @@ def test_what_cannot_work_is_refused(make_broker, tmp_path):
     assert "no queue 'typo'" in refusal("exp", running, "--queue", "typo")
     (tmp_path / "precious").write_text("mine")
     assert "File exists" in refusal("exp", running, "--output", tmp_path / "precious")
-    fleeting = '<address name="orders"><anycast><queue name="orders"><durable>false</durable></queue></anycast></address>'
-    assert "would lose its messages" in refusal("imp", make_broker(start=False, addresses=fleeting), "--input", SAMPLE)
+    queue = '<queue name="orders"><durable>false</durable></queue>'
+    fleeting = f'<address name="orders"><anycast>{queue}</anycast></address>'
+    assert "would lose its messages" in refusal(
+        "imp", make_broker(start=False, addresses=fleeting), "--input", SAMPLE
+    )
     transient = make_broker(start=False, core="<persistence-enabled>false</persistence-enabled>")
     assert "keeps no messages" in refusal("imp", transient, "--input", SAMPLE)
 

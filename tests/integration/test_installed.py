@@ -1,0 +1,47 @@
+"""`make install` into a prefix of its own gives a broker that does its job.
+
+Under `make distcheck` the build that is installed comes from the tarball.
+"""
+
+import json
+import os
+import subprocess
+
+from harness import wait_until
+from harness.broker import BINARY
+from harness.support import HOST, Port, run_tool
+
+
+def test_the_installed_broker_retries_and_dead_letters(tmp_path):
+    prefix, instance, log = tmp_path / "prefix", tmp_path / "instance", tmp_path / "log"
+    outside_make = {
+        name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))
+    }
+    run_tool(["make", "-s", "-C", BINARY.parent, "install", f"prefix={prefix}"], env=outside_make)
+    program, port = prefix / "bin" / "reprise", Port()
+    login = ["--user", "admin", "--password", "secret"]
+
+    def run(*words):
+        return run_tool(
+            [program, *words, *login, "--url", f"tcp://{HOST}:{port.number}"], cwd=tmp_path
+        ).stdout
+
+    where = ["--host", HOST, "--default-port", port.number, "--no-web"]
+    run_tool([program, "create", instance, *login, *where, "--queues", "work"], cwd=tmp_path)
+    (instance / "etc" / "broker.properties").write_text(
+        "maxDiskUsage=-1\naddressSettings.work.maxDeliveryAttempts=2\naddressSettings.work.redeliveryDelay=50\n"
+    )
+    with log.open("w") as output, subprocess.Popen([program, "run"], cwd=instance, stderr=output) as broker:
+        try:
+            wait_until(lambda: "ready" in log.read_text() or broker.poll() is not None, "the broker")
+            run("producer", "--destination", "work", "--message", "hello", "--message-count", "1")
+            run("consumer", "--destination", "work", "--message-count", "2", "--outcome", "fail")
+            [group] = json.loads(run("dlq", "list", "--json"))
+            assert (group["origin"], group["cause"], group["count"]) == ("work", "attempts", 1)
+            run("dlq", "retry", group["queue"])
+            again = json.loads(run("consumer", "--destination", "work", "--message-count", "1", "--json"))
+            assert again["body"] == "hello"
+        finally:
+            broker.terminate()
+            port.close()
+    assert broker.returncode == 0, log.read_text()
