@@ -16,18 +16,18 @@ static void start_dispatching(struct timer *timer)
     queue_wake(queue);
 }
 
-/* The consumer that has the queue to itself keeps it for as long as it stays. */
+/* The consumer that has the queue to itself keeps it for as long as it stays, and shows life. */
 static struct consumer *choose_active(const struct queue *queue)
 {
     bool any = queue->policy.exclusive || queue->policy.single_active_consumer;
     struct consumer *best = NULL;
 
-    if (queue->active != NULL && (any || queue->active->options.exclusive))
+    if (queue->active != NULL && !queue->active->silent && (any || queue->active->options.exclusive))
         return queue->active;
     if (!any && queue->exclusive_consumers == 0)
         return NULL;
     list_each (consumer, &queue->consumers, struct consumer, queue_link) {
-        if (consumer_counts(consumer) && (any || consumer->options.exclusive) &&
+        if (consumer_counts(consumer) && !consumer->silent && (any || consumer->options.exclusive) &&
             (best == NULL || consumer->options.priority > best->options.priority))
             best = consumer;
     }

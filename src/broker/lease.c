@@ -92,7 +92,11 @@ static void check_ack_timeout(struct timer *timer)
     }
     lose_enlisted(consumer, held == 1, STR("ack-timeout"));
     lose_entries(consumer, held == 1, STR("ack-timeout"));
-    consumer->silent |= consumer->held.count < held;
+    if (consumer->held.count == held)
+        return;
+    consumer->silent = true;
+    groups_release(consumer);
+    queue_review_consumers(consumer->queue);
 }
 
 void consumer_watch_acks(struct consumer *consumer)
@@ -109,6 +113,7 @@ void consumer_progress(struct consumer *consumer)
     consumer->alive_ms = consumer->queue->broker->runtime->now_ms;
     if (consumer->silent) {
         consumer->silent = false;
+        queue_review_consumers(consumer->queue);
         consumer_wake(consumer);
     }
 }

@@ -1,0 +1,54 @@
+/* Where two features of the engine meet. */
+#include "broker/scan.h"
+#include "broker/state.h"
+#include "broker_rig.h"
+
+#define FLAG(name) (&(struct property){STR(name), value_integer(VALUE_BOOL, 1)})
+#define NUMBER(name, n) (&(struct property){STR(name), value_integer(VALUE_INT, n)})
+
+static void send_in_group(struct rig *rig, int number, const char *group)
+{
+    struct send send = rig_message("q", number);
+
+    send.headers.group = str_from(group);
+    rig_send(rig, send);
+}
+
+static void test_a_consumer_that_times_out_loses_its_groups_and_its_exclusive_use(void **state)
+{
+    (void)state;
+    for (size_t exclusive = 0; exclusive <= 1; exclusive++) {
+        struct rig *rig = rig_open("", RETRY(SET("ack-timeout", 1000)), 0);
+
+        rig_declare(rig, "q", FLAG("exclusive"), exclusive);
+
+        struct worker *hung = worker_open(rig, "q", 1);
+        struct worker *spare = worker_open(rig, "q", 1);
+
+        send_in_group(rig, 1, exclusive ? "" : "g");
+        rig_advance(rig, 1100);
+        worker_settle(spare, 1, OUTCOME_ACK);
+        worker_settle(hung, 1, OUTCOME_ACK);
+        send_in_group(rig, 2, exclusive ? "" : "g");
+        assert_int_equal(delivery_number(worker_oldest(spare)), 2);
+
+        /* When all have timed out, the first to show life has the queue to itself again. */
+        worker_close(hung, OUTCOME_RELEASE);
+        rig_advance(rig, 1100);
+        worker_settle(spare, 2, OUTCOME_ACK);
+        spare->prefetch = 2;
+        hung = worker_open(rig, "q", 1);
+        send_in_group(rig, 3, exclusive ? "" : "g");
+        assert_int_equal(hung->received, 0);
+        rig_close(rig);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_consumer_that_times_out_loses_its_groups_and_its_exclusive_use),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
