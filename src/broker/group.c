@@ -74,7 +74,7 @@ bool group_assign(struct consumer *consumer, const struct message *message)
     struct group *group = map_get(&queue->groups, pin);
     bool first = group == NULL;
 
-    if (first && !message->headers.ends_group) {
+    if (first && !message->headers.ends_group && !(consumer->options.pull && consumer->options.presettled)) {
         group = xmalloc(sizeof(*group));
         *group = (struct group){.name = str_dup(pin), .consumer = consumer};
         map_put(&queue->groups, group->name, group);

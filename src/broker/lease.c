@@ -27,6 +27,9 @@ void consumer_uncount(struct consumer *consumer, const struct entry *entry)
     consumer->held.count--;
     consumer->held.bytes -= entry->message->encoded.len;
     consumer->suspects -= entry->losses > 0;
+    /* It may never poll again. */
+    if (consumer->options.pull && consumer->held.count == 0)
+        groups_release(consumer);
     /* What it holds may have been the reason why it got nothing. */
     if (list_linked(&consumer->turn_link) && queue_ready(consumer->queue).count > 0)
         queue_wake(consumer->queue);

@@ -44,10 +44,35 @@ static void test_a_consumer_that_times_out_loses_its_groups_and_its_exclusive_us
     }
 }
 
+static void test_a_poll_keeps_a_group_only_while_it_holds_a_message(void **state)
+{
+    struct rig *rig = rig_open("", "", 0);
+    struct worker *poll = worker_open_with(rig, "q", 1, (struct consumer_options){.pull = true});
+
+    (void)state;
+    send_in_group(rig, 1, "g");
+    send_in_group(rig, 2, "g");
+    poll->prefetch = 0;
+
+    struct worker *worker = worker_open(rig, "q", 1);
+
+    assert_int_equal(worker->received, 0);
+    worker_settle(poll, 1, OUTCOME_ACK);
+    worker_settle(worker, 2, OUTCOME_ACK);
+    poll = worker_open_with(rig, "q", 1, (struct consumer_options){.pull = true, .presettled = true});
+    worker->prefetch = 0;
+    send_in_group(rig, 3, "h");
+    send_in_group(rig, 4, "h");
+    assert_int_equal(poll->received, 1);
+    worker_settle(worker_open(rig, "q", 1), 4, OUTCOME_ACK);
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_consumer_that_times_out_loses_its_groups_and_its_exclusive_use),
+        cmocka_unit_test(test_a_poll_keeps_a_group_only_while_it_holds_a_message),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
