@@ -39,10 +39,32 @@ static struct queue *shelter_create(struct broker *broker, struct queue_spec spe
     return queue;
 }
 
+/* A client's queue gets the source's permissions, so it must hold nobody else's messages, and its own
+ * attributes must not drop or forward any. */
+static bool fit_for_adoption(const struct queue *queue)
+{
+    const struct queue_policy *policy = &queue->policy;
+    struct queue_policy given;
+    struct error ignored;
+
+    policy_read(queue->spec.attributes, &given, &ignored);
+    return queue_amount(queue).count == 0 && list_empty(&queue->inbound) &&
+           str_eq(queue->spec.name, queue->spec.address) && policy->message_ttl_ms < 0 &&
+           policy->unused_expiry_ms < 0 && policy->max_length < 0 && policy->max_length_bytes < 0 &&
+           policy->dead_letter_exchange.ptr == NULL && given.ring_size <= 0 && !given.last_value &&
+           given.last_value_key.len == 0;
+}
+
+static bool guarded_against(const struct queue *queue, const struct queue *source)
+{
+    return queue->origin.guard.len > 0 && !str_eq(queue->origin.guard, source->spec.address);
+}
+
 static bool fit_for_parking(const struct queue *queue, const struct queue *source)
 {
     return queue != source && !queue->policy.purge_on_no_consumers && !queue->spec.transient &&
-           (queue->origin.guard.len == 0 || str_eq(queue->origin.guard, source->spec.address)) &&
+           !guarded_against(queue, source) &&
+           (queue->origin.configured || queue->origin.shelter || fit_for_adoption(queue)) &&
            (source->spec.temporary ? str_eq(queue->spec.name, source->parking) : queue->spec.durable);
 }
 
@@ -152,8 +174,8 @@ static int64_t prepare_address(struct broker *broker, const struct target_settin
     return address != NULL ? expiry_for_send(&address->settings, 0, broker->runtime->wall_ms) : 0;
 }
 
-/* Leaves out the queues that are full, or that the message would circle through for ever. Returns whether one
- * of the rest keeps it as well as its source did. */
+/* Leaves out the queues that are full, that another address guards, or that the message would circle through
+ * for ever. Returns whether one of the rest keeps it as well as its source did. */
 static bool route_prune(struct route *route, const struct queue *source, bool by_exchange)
 {
     size_t kept = 0;
@@ -165,6 +187,7 @@ static bool route_prune(struct route *route, const struct queue *source, bool by
 
         if (address_fullness(target.queue->address, target.queue) != FULL_PAGE ||
             queue_refuses(target.queue, target.message) ||
+            (!by_exchange && guarded_against(target.queue, source)) ||
             (letter_died_in(target.message, target.queue->spec.name, &unattended) && unattended)) {
             message_unref(&target.message);
             continue;

@@ -68,11 +68,43 @@ static void test_a_poll_keeps_a_group_only_while_it_holds_a_message(void **state
     rig_close(rig);
 }
 
+static void reject_one(struct rig *rig, const char *queue)
+{
+    rig_send_range(rig, queue, 1, 1);
+    worker_settle(worker_open(rig, queue, 1), 1, OUTCOME_REJECT);
+    rig_advance(rig, 100);
+}
+
+static void test_parking_takes_over_no_queue_that_is_in_other_use(void **state)
+{
+    struct rig *rig = rig_open(SETTINGS(SETTING("other", SET("dead-letter-address", DLQ.early))), "", 0);
+
+    (void)state;
+    rig_send_range(rig, "DLQ.full", 7, 7);
+    reject_one(rig, "full");
+    assert_int_equal(rig_stats(rig, "DLQ.full").messages, 1);
+    assert_int_equal(rig_stats(rig, "DLQ.full.2").messages, 1);
+
+    rig_declare(rig, "DLQ.lossy", NUMBER("x-message-ttl", 0), 1);
+    reject_one(rig, "lossy");
+    assert_int_equal(rig_stats(rig, "DLQ.lossy.2").messages, 1);
+
+    struct worker *early = worker_open(rig, "DLQ.early", 5);
+
+    reject_one(rig, "early");
+    assert_int_equal(early->received, 1);
+    reject_one(rig, "other");
+    assert_int_equal(early->received, 1);
+    assert_int_equal(rig_stats(rig, "DLQ.other").messages, 1);
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_consumer_that_times_out_loses_its_groups_and_its_exclusive_use),
         cmocka_unit_test(test_a_poll_keeps_a_group_only_while_it_holds_a_message),
+        cmocka_unit_test(test_parking_takes_over_no_queue_that_is_in_other_use),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
