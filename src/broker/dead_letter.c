@@ -188,7 +188,8 @@ static bool route_prune(struct route *route, const struct queue *source, bool by
         if (address_fullness(target.queue->address, target.queue) != FULL_PAGE ||
             queue_refuses(target.queue, target.message) ||
             (!by_exchange && guarded_against(target.queue, source)) ||
-            (letter_died_in(target.message, target.queue->spec.name, &unattended) && unattended)) {
+            (letter_died_in(target.message, target.queue->spec.name, &unattended) &&
+             (unattended || (!by_exchange && target.queue->address->wild)))) {
             message_unref(&target.message);
             continue;
         }

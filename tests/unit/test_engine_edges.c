@@ -99,12 +99,26 @@ static void test_parking_takes_over_no_queue_that_is_in_other_use(void **state)
     rig_close(rig);
 }
 
+static void test_a_wildcard_queue_does_not_get_its_own_dead_letters(void **state)
+{
+    struct rig *rig = rig_open(SETTINGS(SETTING("#", TO_DLQ)), "", 0);
+    struct worker *worker = worker_open(rig, "#", 1);
+
+    (void)state;
+    rig_send_range(rig, "q", 1, 1);
+    worker_settle(worker, 1, OUTCOME_REJECT);
+    assert_int_equal(rig_stats(rig, "DLQ").messages, 1);
+    assert_int_equal(rig_stats(rig, "#").messages, 0);
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_consumer_that_times_out_loses_its_groups_and_its_exclusive_use),
         cmocka_unit_test(test_a_poll_keeps_a_group_only_while_it_holds_a_message),
         cmocka_unit_test(test_parking_takes_over_no_queue_that_is_in_other_use),
+        cmocka_unit_test(test_a_wildcard_queue_does_not_get_its_own_dead_letters),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
