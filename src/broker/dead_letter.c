@@ -297,6 +297,9 @@ void dead_letter(struct queue *queue, struct entry *entry, enum cause cause, con
     bool nowhere = target.address != NULL ? target.address[0] == '\0' : may_discard;
     bool at_target = target.address != NULL && str_is(queue->spec.address, target.address);
 
+    /* Past an expiry queue's own time-to-live, it could stay but never be delivered. */
+    nowhere |= at_target && cause == CAUSE_EXPIRED &&
+               expiry_of(queue, entry->message) <= queue->broker->runtime->wall_ms;
     if (!letter.by_exchange && nowhere) {
         queue->counters.discarded++;
     } else if (!letter.by_exchange &&

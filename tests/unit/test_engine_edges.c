@@ -112,6 +112,19 @@ static void test_a_wildcard_queue_does_not_get_its_own_dead_letters(void **state
     rig_close(rig);
 }
 
+static void test_the_time_to_live_of_an_expiry_queue_discards(void **state)
+{
+    struct rig *rig = rig_open(SETTINGS(SETTING("#", SET("expiry-address", old))), "", 0);
+
+    (void)state;
+    rig_declare(rig, "old", NUMBER("x-message-ttl", 1000), 1);
+    rig_send_range(rig, "old", 1, 1);
+    rig_advance(rig, 5000);
+    assert_int_equal(rig_stats(rig, "old").messages, 0);
+    assert_int_equal(rig_stats(rig, "old").discarded, 1);
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -119,6 +132,7 @@ int main(void)
         cmocka_unit_test(test_a_poll_keeps_a_group_only_while_it_holds_a_message),
         cmocka_unit_test(test_parking_takes_over_no_queue_that_is_in_other_use),
         cmocka_unit_test(test_a_wildcard_queue_does_not_get_its_own_dead_letters),
+        cmocka_unit_test(test_the_time_to_live_of_an_expiry_queue_discards),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
