@@ -2,9 +2,12 @@
  * builds it again after a restart, and dispatch waits for that. */
 #include "broker/internal.h"
 
+#define ARRIVED UINT64_MAX
+
 struct last_value {
     struct str name;
     uint64_t key;
+    uint64_t message_id; /* if the scan found it; else ARRIVED */
 };
 
 struct str last_value_of(const struct queue *queue, struct message *message)
@@ -20,29 +23,35 @@ struct str last_value_of(const struct queue *queue, struct message *message)
     return value->bytes.len > 0 ? value->bytes : STR("");
 }
 
-void last_value_note(struct queue *queue, struct str name, uint64_t key)
+static void note(struct queue *queue, struct str name, uint64_t key, uint64_t message_id)
 {
     struct last_value *latest = map_get(&queue->last_values, name);
 
     if (latest == NULL) {
         latest = xmalloc(sizeof(*latest));
-        *latest = (struct last_value){str_dup(name), key};
+        *latest = (struct last_value){str_dup(name), key, message_id};
         map_put(&queue->last_values, latest->name, latest);
         return;
     }
 
     uint64_t replaced = latest->key;
 
-    /* While the index is rebuilt, newer messages may have got here first. */
-    if (queue->indexing != NULL && key_level(key) == key_level(replaced) && key < replaced)
+    /* While the index is rebuilt, newer messages may have got here first: by arriving, or by priority. */
+    if (message_id < latest->message_id &&
+        (latest->message_id == ARRIVED || key_level(key) != key_level(replaced)))
         replaced = key;
     else
-        latest->key = key;
+        *latest = (struct last_value){latest->name, key, message_id};
 
     struct entry *entry = replaced != latest->key ? queue_find_entry(queue, replaced) : NULL;
 
     if (entry != NULL)
         entry_remove(queue, entry);
+}
+
+void last_value_note(struct queue *queue, struct str name, uint64_t key)
+{
+    note(queue, name, key, ARRIVED);
 }
 
 static struct last_value *latest_for(const struct queue *queue, const struct entry *entry)
@@ -83,7 +92,7 @@ static enum scan_step index_message(void *context, struct scan *scan, const stru
     struct str name = last_value_of(queue, scanned->message);
 
     if (name.ptr != NULL && (scanned->due_ms == 0 || scanned->deliveries > 0))
-        last_value_note(queue, name, scan_key(scan));
+        note(queue, name, scan_key(scan), scanned->message->id);
     return SCAN_CONTINUE;
 }
 

@@ -125,6 +125,29 @@ static void test_the_time_to_live_of_an_expiry_queue_discards(void **state)
     rig_close(rig);
 }
 
+static void test_a_restart_keeps_the_last_value_whatever_its_priority(void **state)
+{
+    (void)state;
+    for (uint8_t priority = 0; priority <= 9; priority += 9) {
+        struct rig *rig = rig_open("", "", 0);
+        struct send newer;
+
+        rig_declare(rig, "q", &(struct property){STR("last-value-key"), value_string(STR("n"))}, 1);
+        worker_open(rig, "q", 1);
+        rig_send_range(rig, "q", 1, 1);
+        newer = rig_message("q", 1);
+        newer.headers.priority = priority;
+        rig_send(rig, newer);
+        rig_crash(rig, 0);
+
+        struct worker *worker = worker_open(rig, "q", 5);
+
+        assert_int_equal(worker->received, 1);
+        assert_int_equal(worker_oldest(worker)->message->headers.priority, priority);
+        rig_close(rig);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -133,6 +156,7 @@ int main(void)
         cmocka_unit_test(test_parking_takes_over_no_queue_that_is_in_other_use),
         cmocka_unit_test(test_a_wildcard_queue_does_not_get_its_own_dead_letters),
         cmocka_unit_test(test_the_time_to_live_of_an_expiry_queue_discards),
+        cmocka_unit_test(test_a_restart_keeps_the_last_value_whatever_its_priority),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
