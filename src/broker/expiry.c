@@ -41,7 +41,7 @@ static void sweep_start(struct timer *timer)
     queue_wake(queue);
 }
 
-static void sweep_schedule(struct queue *queue)
+void sweep_schedule(struct queue *queue)
 {
     struct runtime *runtime = queue->broker->runtime;
     int64_t period_ms = queue->broker->config->message_expiry_scan_period_ms;

@@ -188,6 +188,7 @@ void last_values_free(struct queue *queue);
 int64_t expiry_of(const struct queue *queue, const struct message *message);
 void expiry_watch(struct queue *queue, int64_t expires_ms);
 void expiry_stop(struct queue *queue);
+void sweep_schedule(struct queue *queue);
 void sweep_run(struct queue *queue);
 
 /* dispatch.c */

@@ -125,6 +125,7 @@ void entry_defer(struct queue *queue, struct entry *entry, int64_t due_ms)
     tree_insert(&queue->waiting, &entry->node);
     heap_set(&queue->due, &entry->due, due_ms);
     queue->retrying += entry->deliveries > 0;
+    queue->may_expire |= entry->message != NULL && expiry_of(queue, entry->message) != NEVER;
     if (entry->group != 0)
         group_hold(queue, entry);
     if (heap_first(&queue->due) == &entry->due)

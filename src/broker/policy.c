@@ -193,6 +193,7 @@ void queue_apply_policy(struct queue *queue)
 {
     const struct settings *settings = &queue->address->settings;
     struct queue_policy former = queue->policy;
+    bool kept_expired = queue->keeps_expired;
 
     queue->policy = effective_policy(queue);
     queue->keeps_expired =
@@ -203,11 +204,13 @@ void queue_apply_policy(struct queue *queue)
         return;
     if (!queue->policy.retry.outage_breaker)
         breaker_reset(queue);
-    if (queue->policy.message_ttl_ms != former.message_ttl_ms && queue_amount(queue).count > 0) {
+    if ((queue->policy.message_ttl_ms != former.message_ttl_ms || (kept_expired && !queue->keeps_expired)) &&
+        queue_amount(queue).count > 0) {
         queue->may_expire = true;
         backlog_sweep_all(&queue->backlog);
         expiry_watch(queue, 0);
     }
+    sweep_schedule(queue);
     if (queue->policy.last_value != former.last_value ||
         !str_eq(queue->policy.last_value_key, former.last_value_key))
         last_values_rebuild(queue);

@@ -148,6 +148,49 @@ static void test_a_restart_keeps_the_last_value_whatever_its_priority(void **sta
     }
 }
 
+static void send_expiring(struct rig *rig)
+{
+    struct send send = rig_message("q", 1);
+
+    send.headers.expires_ms = rig->fake.runtime.wall_ms + 5000;
+    rig_send(rig, send);
+}
+
+static void test_a_retry_that_expired_on_disk_is_swept(void **state)
+{
+    struct rig *rig = rig_open(SETTINGS(SETTING("#", SET("redelivery-delay", 10000))), "", 2);
+
+    (void)state;
+    send_expiring(rig);
+    rig_restart(rig);
+
+    struct worker *worker = worker_open(rig, "q", 1);
+
+    worker_settle(worker, 1, OUTCOME_FAIL);
+    worker->prefetch = 0;
+    consumer_cancel(worker->consumer);
+    rig_advance(rig, 45000);
+    assert_int_equal(rig_stats(rig, "q").discarded, 1);
+    rig_close(rig);
+}
+
+static void test_a_reload_that_lets_messages_expire_starts_the_sweep(void **state)
+{
+    static const char *const before[] = {SET("message-expiry-scan-period", -1),
+                                         SETTINGS(SETTING("#", SET("expiry-address", q)))};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(before); i++) {
+        struct rig *rig = rig_open(before[i], "", 0);
+
+        send_expiring(rig);
+        rig_reload(rig, "", "");
+        rig_advance(rig, 6000);
+        assert_int_equal(rig_stats(rig, "q").discarded, 1);
+        rig_close(rig);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -157,6 +200,8 @@ int main(void)
         cmocka_unit_test(test_a_wildcard_queue_does_not_get_its_own_dead_letters),
         cmocka_unit_test(test_the_time_to_live_of_an_expiry_queue_discards),
         cmocka_unit_test(test_a_restart_keeps_the_last_value_whatever_its_priority),
+        cmocka_unit_test(test_a_retry_that_expired_on_disk_is_swept),
+        cmocka_unit_test(test_a_reload_that_lets_messages_expire_starts_the_sweep),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
