@@ -214,6 +214,9 @@ void queue_apply_policy(struct queue *queue)
     if (queue->policy.last_value != former.last_value ||
         !str_eq(queue->policy.last_value_key, former.last_value_key))
         last_values_rebuild(queue);
+    if (queue->policy.non_destructive != former.non_destructive ||
+        queue->policy.group_buckets != former.group_buckets)
+        cursors_rewind(queue);
     list_each (consumer, &queue->consumers, struct consumer, queue_link) {
         consumer_watch_acks(consumer);
         upkeep_watch_consumer(consumer);

@@ -191,6 +191,20 @@ static void test_a_reload_that_lets_messages_expire_starts_the_sweep(void **stat
     }
 }
 
+static void test_what_a_reader_has_passed_is_consumed_once_the_queue_is_destructive(void **state)
+{
+    struct rig *rig = rig_open(SETTINGS(SETTING("#", SET("default-non-destructive", true))), "", 0);
+    struct worker *worker = worker_open(rig, "q", 1);
+
+    (void)state;
+    rig_send_range(rig, "q", 1, 1);
+    worker_settle(worker, 1, OUTCOME_ACK);
+    rig_reload(rig, "", "");
+    worker_settle(worker, 1, OUTCOME_ACK);
+    assert_int_equal(rig_stats(rig, "q").messages, 0);
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -202,6 +216,7 @@ int main(void)
         cmocka_unit_test(test_a_restart_keeps_the_last_value_whatever_its_priority),
         cmocka_unit_test(test_a_retry_that_expired_on_disk_is_swept),
         cmocka_unit_test(test_a_reload_that_lets_messages_expire_starts_the_sweep),
+        cmocka_unit_test(test_what_a_reader_has_passed_is_consumed_once_the_queue_is_destructive),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
