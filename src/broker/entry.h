@@ -56,6 +56,7 @@ struct entry {
     bool released : 1;     /* its last outcome was a release that may be spinning */
     bool overdue : 1;      /* it has waited, and goes before the backlog */
     bool on_probation : 1; /* see breaker.c */
+    bool refused : 1;      /* some consumer has asked not to get it again */
     bool reads_ahead : 1;  /* reaching it starts the next read */
 };
 

@@ -138,6 +138,10 @@ void entry_remove(struct queue *queue, struct entry *entry)
     journal_remove(queue, entry);
     if (queue->policy.last_value)
         last_value_forget(queue, entry);
+    if (entry->refused) {
+        list_each (consumer, &queue->consumers, struct consumer, queue_link)
+            idmap_remove(&consumer->refused, entry->node.key);
+    }
     entry_leave(queue, entry);
     tally_count(queue, entry->tally, -1);
     entry_free(queue->broker, entry);

@@ -140,8 +140,10 @@ void retry_settle(struct queue *queue, struct entry *entry, struct consumer *con
 
     struct attempt attempt = attempt_of(consumer, settlement->outcome, settlement->reason);
 
-    if (settlement->not_here && consumer != NULL)
+    if (settlement->not_here && consumer != NULL) {
         idmap_put(&consumer->refused, entry->node.key, consumer);
+        entry->refused = true;
+    }
     if (outcome == OUTCOME_RELEASE) {
         release(queue, entry, settlement);
     } else if (outcome == OUTCOME_EXPIRED) {

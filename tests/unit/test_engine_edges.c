@@ -205,6 +205,20 @@ static void test_what_a_reader_has_passed_is_consumed_once_the_queue_is_destruct
     rig_close(rig);
 }
 
+static void test_a_refusal_goes_with_its_message(void **state)
+{
+    struct rig *rig = rig_open("", "", 0);
+    struct worker *picky = worker_open(rig, "q", 1);
+
+    (void)state;
+    rig_send_range(rig, "q", 1, 1);
+    worker_answer(picky, worker_oldest(picky),
+                  (struct settlement){.outcome = OUTCOME_FAIL, .not_here = true});
+    worker_settle(worker_open(rig, "q", 1), 1, OUTCOME_ACK);
+    assert_int_equal(picky->consumer->refused.count, 0);
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -217,6 +231,7 @@ int main(void)
         cmocka_unit_test(test_a_retry_that_expired_on_disk_is_swept),
         cmocka_unit_test(test_a_reload_that_lets_messages_expire_starts_the_sweep),
         cmocka_unit_test(test_what_a_reader_has_passed_is_consumed_once_the_queue_is_destructive),
+        cmocka_unit_test(test_a_refusal_goes_with_its_message),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
