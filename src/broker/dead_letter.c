@@ -277,8 +277,6 @@ static void stay(struct queue *queue, struct entry *entry, const struct attempt 
 {
     int64_t delay_ms = retry_delay_ms(&queue->policy.retry, MAX(entry->failures, 1), 0);
 
-    if (entry->place != PLACE_HELD)
-        entry_hold(queue, entry);
     if (attempt != NULL)
         entry_add_history(queue->broker, entry, attempt);
     retry_wait(queue, entry, MAX(delay_ms, STAY_WAIT_MIN_MS));
@@ -297,6 +295,9 @@ void dead_letter(struct queue *queue, struct entry *entry, enum cause cause, con
     bool nowhere = target.address != NULL ? target.address[0] == '\0' : may_discard;
     bool at_target = target.address != NULL && str_is(queue->spec.address, target.address);
 
+    /* Its letter may come back to this queue, and must not replace it as a last value. */
+    if (entry->place != PLACE_HELD)
+        entry_hold(queue, entry);
     /* Past an expiry queue's own time-to-live, it could stay but never be delivered. */
     nowhere |= at_target && cause == CAUSE_EXPIRED &&
                expiry_of(queue, entry->message) <= queue->broker->runtime->wall_ms;

@@ -219,6 +219,35 @@ static void test_a_refusal_goes_with_its_message(void **state)
     rig_close(rig);
 }
 
+static enum scan_step reject_scanned(void *context, struct scan *scan, const struct scanned *scanned)
+{
+    (void)context;
+    (void)scanned;
+    scan_dead_letter(scan, CAUSE_REJECTED);
+    return SCAN_PAUSE;
+}
+
+static void test_a_dead_letter_may_return_to_its_last_value_queue(void **state)
+{
+    static const struct scan_ops ops = {.visit = reject_scanned};
+    struct property attributes[] = {{STR("last-value-key"), value_string(STR("n"))},
+                                    {STR("x-dead-letter-exchange"), value_string(STR(""))}};
+    struct rig *rig = rig_open("", "", 0);
+    struct queue *queue = rig_declare(rig, "q", attributes, COUNT_OF(attributes));
+    struct error error;
+
+    (void)state;
+    rig_send_range(rig, "q", 1, 1);
+
+    struct scan *scan = scan_open(queue, &(struct scan_options){0}, &ops, NULL, &error);
+
+    rig_advance(rig, 10);
+    scan_close(&scan);
+    rig_crash(rig, 0);
+    assert_int_equal(rig_stats(rig, "q").messages, 1);
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -232,6 +261,7 @@ int main(void)
         cmocka_unit_test(test_a_reload_that_lets_messages_expire_starts_the_sweep),
         cmocka_unit_test(test_what_a_reader_has_passed_is_consumed_once_the_queue_is_destructive),
         cmocka_unit_test(test_a_refusal_goes_with_its_message),
+        cmocka_unit_test(test_a_dead_letter_may_return_to_its_last_value_queue),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
