@@ -454,9 +454,8 @@ void filter_put_and(struct buf *buf, struct str selector, struct str condition)
     buf_put_str(buf, condition);
     if (body.len > 0) {
         buf_put_str(buf, STR(") AND ("));
-        buf_put_str(buf, body);
-        if (memmem(body.ptr, body.len, "--", 2) != NULL)
-            buf_put_u8(buf, '\n');
+        /* With the space after it, since only a line end makes a comment of two minus signs. */
+        buf_put(buf, body.ptr, (size_t)(selector.ptr + selector.len - body.ptr));
     }
     buf_put_u8(buf, ')');
 }
