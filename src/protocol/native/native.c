@@ -149,10 +149,12 @@ static size_t take_frame(struct native *native, struct str bytes)
 {
     struct wire_frame frame;
     struct error error;
-    size_t size;
+    size_t size = 0;
     enum wire_status status = wire_decode(bytes, WIRE_FROM_CLIENT, &frame, &size, &error);
+    /* A frame out of place is refused before its fields are judged, as it is when they have yet to arrive. */
+    bool misplaced = size > 0 && (frame.type == WIRE_HELLO) == (native->session != NULL);
 
-    if (status == WIRE_BAD)
+    if (status == WIRE_BAD && !misplaced)
         fault_with(native, &error);
     else if (frame.type != 0 && native->session == NULL && frame.type != WIRE_HELLO)
         native_fault(native, ERROR_STATE, "the first frame must be HELLO, not %s",
