@@ -231,3 +231,11 @@ def test_a_jms_queue_that_is_gone_comes_back_unless_it_was_temporary(work, conne
     for address in ["gone", "00112233-4455-6677-8899-aabbccddeeff"]:
         assert client.call(71, message(b"a", address=address, properties=[anycast]) + ANSWER_WANTED)[0] == OK
     assert {queue: row["messages"] for queue, row in work.stats().items()} == {"work": 0, "gone": 1}
+
+
+@pytest.mark.parametrize("repeats", [1, 400_000])
+def test_half_a_surrogate_pair_reaches_amqp_as_valid_text(work, connect, adapters, repeats):
+    text = "xy\ud83d" * repeats + "\U0001f600" + "x\ud83d"
+    assert connect().send_large(b"\1" + sized(text.encode("utf-16-le", "surrogatepass")), kind=TEXT)[0] == OK
+    with adapters["proton"].connect(work) as connection:
+        assert connection.consume("work").receive().message.body == text.replace("\ud83d", "\ufffd")

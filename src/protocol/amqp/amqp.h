@@ -96,6 +96,8 @@ struct amqp_outgoing {
     size_t sent;
     struct download *download; /* what follows them */
     struct buf tail;           /* and what follows that */
+    bool foreign_text;         /* the download is another protocol's text */
+    struct buf unchecked;      /* its last character so far, which may go on in the next chunk */
 };
 
 struct amqp_channel {

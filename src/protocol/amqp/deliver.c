@@ -76,6 +76,7 @@ void amqp_drop_outgoing(struct amqp_channel *channel)
 
     if (outgoing->download != NULL)
         download_close(&outgoing->download);
+    buf_free(&outgoing->unchecked);
     channel->amqp->unsent_bytes -= outgoing->bytes.len + outgoing->tail.len;
     buf_free(&outgoing->bytes);
     buf_free(&outgoing->tail);
@@ -138,6 +139,18 @@ void amqp_resume_sending(struct amqp_channel *channel)
     }
 }
 
+static struct str mend_chunk(struct amqp_outgoing *outgoing, struct str chunk, bool last, struct buf *mended)
+{
+    struct buf *text = &outgoing->unchecked;
+
+    buf_put_str(text, chunk);
+    amqp_put_utf8(mended, last ? buf_str(text) : str_shorten(buf_str(text), text->len - 1));
+    buf_consume(text, mended->len);
+    if (last)
+        buf_free(text);
+    return buf_str(mended);
+}
+
 static void on_chunk(void *context, struct str chunk, bool last, const struct error *error)
 {
     struct amqp_channel *channel = context;
@@ -149,7 +162,12 @@ static void on_chunk(void *context, struct str chunk, bool last, const struct er
         amqp_fail(channel->amqp, "amqp:internal-error", "%s", error->text);
         return;
     }
+    struct buf mended = {0};
+
+    if (outgoing->foreign_text)
+        chunk = mend_chunk(outgoing, chunk, last, &mended);
     send_or_keep(channel, chunk, last ? buf_str(&outgoing->tail) : STR(""), last);
+    buf_free(&mended);
     if (last)
         download_close(&outgoing->download);
     amqp_resume_sending(channel);
@@ -160,6 +178,8 @@ static void send_large(struct amqp_channel *channel, struct message *message, st
 {
     struct amqp_outgoing *outgoing = &channel->outgoing;
 
+    outgoing->foreign_text =
+        message->format != FORMAT_AMQP && message_content(message)->body_kind == BODY_TEXT;
     outgoing->download =
         download_open(connection_broker(channel->amqp->connection), message, on_chunk, channel);
     send_or_keep(channel, head, STR(""), false);

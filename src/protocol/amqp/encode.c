@@ -2,6 +2,8 @@
  * the broker has changed. Any other is built from its neutral form. */
 #include "protocol/amqp/sections.h"
 
+#include "base/utf.h"
+
 /* The broker's properties that Artemis delivers as message annotations. */
 static const struct {
     struct str property;
@@ -279,7 +281,10 @@ static struct str put_body(struct buf *buf, const struct message *message, const
     }
     amqp_put_descriptor(buf, is_data ? AMQP_DATA : AMQP_VALUE);
     amqp_put_size(buf, is_data ? CODE_BINARY8 : CODE_STRING8, content->body.bytes.len + message->large_bytes);
-    return content->body.bytes;
+    if (is_data || utf8_valid(content->body.bytes))
+        return content->body.bytes;
+    amqp_put_utf8(buf, content->body.bytes);
+    return STR("");
 }
 
 struct str amqp_encode(struct buf *head, struct message *message, const struct amqp_occasion *occasion)

@@ -167,6 +167,9 @@ void amqp_put_ushort(struct buf *buf, uint16_t value);
 void amqp_put_uint(struct buf *buf, uint32_t value);
 void amqp_put_ulong(struct buf *buf, uint64_t value);
 void amqp_put_timestamp(struct buf *buf, int64_t wall_ms);
+/* Clients cannot decode a message with text that is not UTF-8, but other protocols let such text in. Half of
+ * a surrogate pair becomes U+FFFD and a stray byte '?', so that the length stays the same. */
+void amqp_put_utf8(struct buf *buf, struct str text);
 void amqp_put_string(struct buf *buf, struct str text);
 void amqp_put_symbol(struct buf *buf, struct str text);
 void amqp_put_binary(struct buf *buf, struct str bytes);

@@ -1,5 +1,7 @@
 #include "protocol/amqp/types.h"
 
+#include "base/utf.h"
+
 #define WIDE_CODE_OFFSET (CODE_BINARY32 - CODE_BINARY8)
 
 static void put_coded_u8(struct buf *buf, enum amqp_code code, uint8_t value)
@@ -71,16 +73,35 @@ void amqp_put_size(struct buf *buf, enum amqp_code short_code, size_t size)
         put_coded_u32(buf, short_code + WIDE_CODE_OFFSET, (uint32_t)size);
 }
 
+void amqp_put_utf8(struct buf *buf, struct str text)
+{
+    if (utf8_valid(text)) {
+        buf_put_str(buf, text);
+        return;
+    }
+    while (text.len > 0) {
+        struct str before = text;
+
+        utf8_take(&text);
+        struct str character = str_make(before.ptr, before.len - text.len);
+
+        if (utf8_valid(character))
+            buf_put_str(buf, character);
+        else
+            buf_put_str(buf, character.len == 1 ? STR("?") : STR("\xEF\xBF\xBD"));
+    }
+}
+
 void amqp_put_string(struct buf *buf, struct str text)
 {
     amqp_put_size(buf, CODE_STRING8, text.len);
-    buf_put_str(buf, text);
+    amqp_put_utf8(buf, text);
 }
 
 void amqp_put_symbol(struct buf *buf, struct str text)
 {
     amqp_put_size(buf, CODE_SYMBOL8, text.len);
-    buf_put_str(buf, text);
+    amqp_put_utf8(buf, text);
 }
 
 void amqp_put_binary(struct buf *buf, struct str bytes)
