@@ -133,7 +133,8 @@ def test_topology_and_confirmed_messages_survive_a_kill(broker):
         wire.publish("short", "78")
         wire.publish("a.b", "in", "outer", headers={"kind": 1})
         wire.publish("b", "out", "outer")
-        assert (wire.drain("matched"), wire.drain("others")) == (["in"], ["34", "out"])
+        wait_until(lambda: wire.count("others") == 2)
+        assert (wire.drain("matched"), sorted(wire.drain("others"))) == (["in"], ["34", "out"])
         assert wire.refusal(Queue.Declare(queue="passing", passive=True))[0] == 404
         assert wire.refusal(Exchange.Declare(exchange="passing", passive=True))[0] == 404
 

@@ -14,6 +14,7 @@
 
 static struct str exchange_of(const struct amqp091_publish *publish)
 {
+    ASSERT(publish->bytes.data != NULL);
     return str_make(publish->bytes.data, publish->exchange_length);
 }
 

@@ -71,6 +71,8 @@ static struct settlement settlement_for(enum amqp091_verdict verdict, const stru
 
 static void apply(struct amqp091_channel *channel, struct amqp091_slot *slot)
 {
+    ASSERT(slot->delivery != NULL);
+
     struct amqp091_consumer *consumer = slot->delivery->context;
     struct settlement settlement = settlement_for(slot->verdict, consumer);
 

@@ -43,6 +43,8 @@ static struct str read_value_bytes(struct reader *reader, uint8_t type)
     return read_counted(reader);
 }
 
+static void check_fields(struct reader *reader, bool named, unsigned depth, char *writable);
+
 /* `writable` is NULL, or the start of the memory that is being read. */
 static void check_field(struct reader *reader, unsigned depth, char *writable)
 {
@@ -56,13 +58,19 @@ static void check_field(struct reader *reader, unsigned depth, char *writable)
         return;
     if (depth == AMQP091_DEPTH_MAX)
         reader_fail(&inner);
-    while (inner.left > 0) {
-        if (type == 'F')
-            amqp091_read_short(&inner);
-        check_field(&inner, depth + 1, writable);
-    }
+    check_fields(&inner, type == 'F', depth + 1, writable);
     if (inner.failed)
         reader_fail(reader);
+}
+
+static void check_fields(struct reader *reader, bool named, unsigned depth, char *writable)
+{
+    while (reader->left > 0) {
+        ASSERT(reader->at != NULL);
+        if (named)
+            amqp091_read_short(reader);
+        check_field(reader, depth, writable);
+    }
 }
 
 bool amqp091_table_next(struct reader *table, struct amqp091_entry *entry_r)
@@ -81,20 +89,12 @@ bool amqp091_table_next(struct reader *table, struct amqp091_entry *entry_r)
     return !table->failed;
 }
 
-static bool check_table(struct str table, char *writable)
-{
-    struct reader reader = reader_make(table);
-
-    while (reader.left > 0) {
-        amqp091_read_short(&reader);
-        check_field(&reader, 0, writable);
-    }
-    return !reader.failed;
-}
-
 bool amqp091_table_normalise(char *table, size_t length)
 {
-    return check_table(str_make(table, length), table);
+    struct reader reader = reader_make(str_make(table, length));
+
+    check_fields(&reader, true, 0, table);
+    return !reader.failed;
 }
 
 struct str amqp091_as_text(struct str bytes, struct arena *arena)
@@ -219,7 +219,10 @@ struct value amqp091_field_decode(struct str field, struct arena *arena)
 
 bool amqp091_table_decode(struct str table, struct arena *arena, struct props *props_r)
 {
-    if (!check_table(table, NULL))
+    struct reader reader = reader_make(table);
+
+    check_fields(&reader, true, 0, NULL);
+    if (reader.failed)
         return false;
     *props_r = read_entries(table, arena);
     return true;
