@@ -44,9 +44,13 @@ final class RetryCases extends Cases {
         return session(connection, mode);
     }
 
-    /** With the client's own wait of a second, its next retry cannot overtake the order to close. */
     private String stockUrl() {
         return url.substring(0, url.indexOf('?'));
+    }
+
+    /** The client's second retry waits so long that it cannot overtake the order to close. */
+    private String patientUrl() {
+        return stockUrl() + "?jms.redeliveryPolicy.redeliveryDelay=" + 2 * PATIENCE_MS;
     }
 
     private MessageConsumer deadLetters() throws JMSException {
@@ -81,7 +85,7 @@ final class RetryCases extends Cases {
     }
 
     private void endsTheRetries(int mode) throws Exception {
-        failAlways(start("limit2", stockUrl(), mode));
+        failAlways(start("limit2", patientUrl(), mode));
         expectDead(2);
         check(take(reports).getMessage().contains("max-delivery-attempts"), "the application is not told why");
     }
@@ -110,7 +114,7 @@ final class RetryCases extends Cases {
 
     @Case
     void lowerLimitAgainstEndlessRetries() throws Exception {
-        failAlways(start("limit2", stockUrl() + "?jms.redeliveryPolicy.maximumRedeliveries=-1",
+        failAlways(start("limit2", patientUrl() + "&jms.redeliveryPolicy.maximumRedeliveries=-1",
             Session.SESSION_TRANSACTED));
         expectDead(2);
     }
