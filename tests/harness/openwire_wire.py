@@ -107,7 +107,8 @@ class Client:
     def message(self, name, body, properties=None, compressed=False, sequence=1):
         """The fields of a persistent message."""
         producer = nested(123, string("ID:producer"), i64(1), i64(1))
-        head = producer + queue(name) + NULL * 2 + nested(110, NULL, producer, i64(sequence), i64(0)) + NULL * 2
+        message_id = nested(110, NULL, producer, i64(sequence), i64(0))
+        head = producer + queue(name) + NULL * 2 + message_id + NULL * 2
         head += i32(0) + NULL + b"\1" + i64(0) + b"\4" + NULL + i64(0) + NULL
         return head + blob(body) + blob(properties) + NULL * 2 + bytes([compressed]) + NULL * 34
 

@@ -55,9 +55,12 @@ def test_sends_through_crashes_arrive_once(make_broker):
     def count():
         return broker.stats()["work"]["messages"]
 
+    def wait_for_more_than(least):
+        wait_until(lambda: count() > least, "more sends")
+
     with program("send-through", failover(broker)) as process:
         for _ in range(3):
-            wait_until(lambda target=count() + 20: count() > target, "more sends")
+            wait_for_more_than(count() + 20)
             broker.restart(kill=True)
         sent = int(finish(process))
     with native.connect(broker) as client:
@@ -93,10 +96,9 @@ def test_bodies_and_temporary_destinations_cross_protocols(make_broker):
             client.declare("late", temporary=True)
             for reply_to in "early", "late":
                 replies = client.subscribe(reply_to)
+                fields = {"message_id": "ID:7", "reply_to": reply_to, "reply_kind": TEMPORARY_QUEUE}
                 for request in requests:
-                    client.publish(
-                        "requests", message_id="ID:7", reply_to=reply_to, reply_kind=TEMPORARY_QUEUE, **request
-                    )
+                    client.publish("requests", **fields, **request)
                     reply = replies.receive()
                     assert (reply.body, reply.correlation_id) == (request["body"], "ID:7")
                     replies.ack(reply)

@@ -1,4 +1,4 @@
-"""The JMS suite over OpenWire, and the cases that only the Classic client has, with a 6.x and a 5.x client."""
+"""The JMS suite over OpenWire, and the cases that only Classic has, with a 6.x and a 5.x client."""
 
 import os
 
@@ -23,6 +23,7 @@ SETTINGS = {
     "fail.#": {"max-size-bytes": 100_000, "address-full-policy": "FAIL"},
     "block.#": {"max-size-bytes": 100_000, "address-full-policy": "BLOCK"},
 }
+RETRY = {"slow.#": {"ack-timeout": 1000}}
 
 
 def classpath(project):
@@ -32,7 +33,7 @@ def classpath(project):
 
 @pytest.fixture(scope="module", params=["openwire", "openwire-5"], ids=["6.2", "5.19"])
 def failures(request, make_module_broker):
-    broker = make_module_broker(queues=jms_suite.BROKER["queues"], settings=SETTINGS)
+    broker = make_module_broker(queues=jms_suite.BROKER["queues"], settings=SETTINGS, retry=RETRY)
     return jms_suite.run(classpath(request.param), FACTORY, broker.url + OPTIONS, CASES, jvm=["-Xmx512m"])
 
 

@@ -74,7 +74,8 @@ def test_input_may_come_a_byte_at_a_time(broker, name):
     with Client(broker) as client:
         body = b"y" * (MIB + 1)
         data = wire.frame(bytes([wire.TEXT]) + i32(1) + b"\1" + client.message(name, text(body)))
-        for piece in [*(data[i : i + 1] for i in range(200)), data[200:-50], *(bytes([b]) for b in data[-50:])]:
+        head, tail = ([bytes([byte]) for byte in part] for part in (data[:200], data[-50:]))
+        for piece in [*head, data[200:-50], *tail]:
             client.socket.sendall(piece)
             time.sleep(0.001)
         assert client.answer() is None

@@ -240,7 +240,7 @@ enum ow_result ow_add_consumer(struct ow_link *link, struct reader *reader)
     wish.no_local = ow_read_bool(reader);
     asked.options.exclusive = ow_read_bool(reader);
     ow_read_bool(reader); /* retroactive */
-    asked.options.priority = (int8_t)read_u8(reader);
+    asked.options.priority = (int)(int8_t)read_u8(reader);
     if (reader->failed || asked.id.type == 0 || wish.destination.kind == DESTINATION_UNKNOWN)
         return OW_MALFORMED;
     /* The failover transport restores a command that was unanswered, and then sends it again. */

@@ -141,6 +141,16 @@ final class RetryCases extends Cases {
             Session.SESSION_TRANSACTED);
     }
 
+    /** Addresses under "slow." have an ack-timeout. The client's audit spans the consumers of a connection. */
+    @Case
+    void whatComesBackIsNoDuplicate() throws Exception {
+        Session session = start("slow", "failover:(" + stockUrl() + ")", Session.CLIENT_ACKNOWLEDGE);
+        String id = expect(session.createConsumer(queue), "bad").getJMSMessageID();
+        Message again = expect(session.createConsumer(queue), "bad");
+        equal(id, again.getJMSMessageID());
+        equal(true, again.getJMSRedelivered());
+    }
+
     @Case
     void higherLimitWithNonBlockingRedelivery() throws Exception {
         outlastsTheClient(url + "&jms.nonBlockingRedelivery=true", Session.SESSION_TRANSACTED);
