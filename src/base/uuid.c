@@ -4,6 +4,13 @@
 
 static const char digits[] = "0123456789abcdef";
 
+static int digit_value(char digit)
+{
+    const char *found = digit != 0 ? strchr(digits, tolower((unsigned char)digit)) : NULL;
+
+    return found != NULL ? (int)(found - digits) : -1;
+}
+
 static bool dash_precedes(size_t byte)
 {
     return byte == 4 || byte == 6 || byte == 8 || byte == 10;
@@ -33,23 +40,22 @@ bool uuid_parse(struct str text, uint8_t bytes_r[UUID_SIZE])
     for (size_t i = 0; i < UUID_SIZE; i++) {
         if (dash_precedes(i) && *at++ != '-')
             return false;
-        const char *high = memchr(digits, tolower((unsigned char)*at++), 16);
-        const char *low = memchr(digits, tolower((unsigned char)*at++), 16);
+        int high = digit_value(*at++);
+        int low = digit_value(*at++);
 
-        if (high == NULL || low == NULL)
+        if (high < 0 || low < 0)
             return false;
-        bytes_r[i] = (uint8_t)((high - digits) << 4 | (low - digits));
+        bytes_r[i] = (uint8_t)(high << 4 | low);
     }
     return true;
 }
 
 struct str uuid_generate(struct random *random, char text_r[UUID_TEXT_SIZE])
 {
-    uint64_t words[2];
-    uint8_t *bytes = (uint8_t *)words;
+    uint8_t bytes[UUID_SIZE];
 
-    words[0] = random_next(random);
-    words[1] = random_next(random);
+    for (size_t i = 0; i < UUID_SIZE; i++)
+        bytes[i] = (uint8_t)random_next(random);
     bytes[6] = (bytes[6] & 0x0F) | 0x40;
     bytes[8] = (bytes[8] & 0x3F) | 0x80;
     return uuid_format(bytes, text_r);

@@ -227,8 +227,9 @@ void consumer_return_all(struct consumer *consumer, enum outcome outcome)
 {
     if (outcome == OUTCOME_LOST)
         lose_entries(consumer, consumer->held.count == 1, STR(""));
-    for (struct delivery *delivery; (delivery = consumer_oldest(consumer)) != NULL;)
-        delivery_settle(delivery, &(struct settlement){.outcome = OUTCOME_RELEASE, .accompanied = true});
+    list_each_safe (lease, &consumer->deliveries, struct lease, link)
+        delivery_settle(&lease->delivery,
+                        &(struct settlement){.outcome = OUTCOME_RELEASE, .accompanied = true});
 }
 
 struct delivery *consumer_oldest(const struct consumer *consumer)

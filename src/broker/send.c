@@ -87,9 +87,10 @@ static bool resolve(struct sending *sending, struct error *error)
     const struct send *send = sending->send;
     struct destination *destination = &sending->destination;
 
-    if (sending->broker->config->reject_empty_validated_user && session_user(sending->session).len == 0)
-        return error_set(error, ERROR_DENIED,
-                         "reject-empty-validated-user is on, and the sender has no user");
+    if (sending->broker->config->reject_empty_validated_user && session_user(sending->session).len == 0) {
+        error_set(error, ERROR_DENIED, "reject-empty-validated-user is on, and the sender has no user");
+        return false;
+    }
     if (send->to_exchange
             ? !resolve_exchange(sending, error)
             : !destination_resolve(sending->session, send->headers.address, send->headers.routing,
