@@ -1,9 +1,9 @@
 /* reprise config check, config explain and config elements */
 #include "base/utf.h"
-#include "cli/cli.h"
+#include "cli/load.h"
 #include "config/explain.h"
-#include "net/tls.h"
 #include "security/security.h"
+#include "server/acceptors.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -34,19 +34,9 @@ static void print_finding(void *context, enum finding_level level, const char *t
 
 static struct config *load(const struct cli_args *args, struct findings *findings, bool allow_unsupported)
 {
-    struct config_options options = {.properties = cli_text(args, "properties", NULL),
-                                     .allow_unsupported = allow_unsupported,
-                                     .report = print_finding,
-                                     .context = findings};
-    const char **defines = NULL;
-    size_t capacity = 0;
-    size_t position = 0;
-
-    for (const char *define; (define = cli_each(args, "D", &position)) != NULL;) {
-        defines = array_grow(defines, &capacity, options.define_count + 1, sizeof(*defines));
-        defines[options.define_count++] = define;
-    }
-    options.defines = defines;
+    struct config_options options = {
+        .allow_unsupported = allow_unsupported, .report = print_finding, .context = findings};
+    const char **defines = load_read_options(args, &options);
     struct config *config = config_load(cli_operand(args, 0), &options);
 
     free(defines);
@@ -72,24 +62,11 @@ static bool store_exists(const char *path, struct error *error)
 
 static bool tls_works(const struct tls_config *tls, struct error *error)
 {
-    struct tls_options options = {
-        .key_store_path = tls->key_store_path,
-        .key_store_password = tls->key_store_password,
-        .key_store_alias = tls->key_store_alias,
-        .trust_store_path = tls->trust_store_path,
-        .trust_store_password = tls->trust_store_password,
-        .protocols = tls->protocols,
-        .cipher_suites = tls->cipher_suites,
-        .client_auth = tls->need_client_auth   ? CLIENT_AUTH_NEEDED
-                       : tls->want_client_auth ? CLIENT_AUTH_WANTED
-                                               : CLIENT_AUTH_NONE,
-    };
-
     if (!tls->enabled)
         return true;
     if (!store_exists(tls->key_store_path, error) || !store_exists(tls->trust_store_path, error))
         return false;
-    struct ssl_ctx_st *context = tls_context_for_server(&options, error);
+    struct ssl_ctx_st *context = acceptors_open_tls(tls, error);
 
     if (context == NULL)
         return false;
@@ -359,12 +336,6 @@ static int run_elements(const struct cli_args *args)
     json_decref(rows);
     return CLI_OK;
 }
-
-static const struct cli_option load_options[] = {
-    {"D", OPTION_TEXT, "NAME=VALUE", "give ${NAME} in the file this value; may be repeated"},
-    {"properties", OPTION_FILE, "FILE", "apply these broker properties on top of the file"},
-    {0},
-};
 
 const struct command command_config_check = {
     .name = "config check",

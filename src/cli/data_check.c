@@ -129,6 +129,6 @@ const struct command command_data_check = {
         "FILE is the broker's broker.xml, by default etc/broker.xml. Every checksum is verified, and the\n"
         "exit status is 1 if anything is damaged. A salvage first copies the damaged files aside.",
     .options = check_options,
-    .more_options = offline_options,
+    .more_options = load_options,
     .run = run_data_check,
 };

@@ -4,12 +4,6 @@
 #include "server/protocols.h"
 #include "store/disk.h"
 
-const struct cli_option offline_options[] = {
-    {"D", OPTION_TEXT, "NAME=VALUE", "give ${NAME} in the file this value; may be repeated"},
-    {"properties", OPTION_FILE, "FILE", "apply these broker properties on top of the file"},
-    {0},
-};
-
 static void print_error(void *context, enum finding_level level, const char *text)
 {
     (void)context;
@@ -19,17 +13,9 @@ static void print_error(void *context, enum finding_level level, const char *tex
 
 bool offline_load(struct offline *offline_r, const struct cli_args *args, const char *path)
 {
-    struct config_options options = {
-        .properties = cli_text(args, "properties", NULL), .allow_unsupported = true, .report = print_error};
-    const char **defines = NULL;
-    size_t capacity = 0;
-    size_t position = 0;
+    struct config_options options = {.allow_unsupported = true, .report = print_error};
+    const char **defines = load_read_options(args, &options);
 
-    for (const char *define; (define = cli_each(args, "D", &position)) != NULL;) {
-        defines = array_grow(defines, &capacity, options.define_count + 1, sizeof(*defines));
-        defines[options.define_count++] = define;
-    }
-    options.defines = defines;
     *offline_r = (struct offline){.config = config_load(path != NULL ? path : "etc/broker.xml", &options)};
     free(defines);
     if (offline_r->config == NULL)
@@ -59,7 +45,8 @@ bool offline_open(struct offline *offline, bool salvage, struct error *error)
     return offline->broker != NULL;
 }
 
-bool offline_turn(struct offline *offline, struct error *error)
+/* Waits for a job or a timer if there is nothing else to do. False once the journal has failed. */
+static bool offline_turn(struct offline *offline, struct error *error)
 {
     bool more = broker_turn(offline->broker);
 

@@ -3,11 +3,8 @@
 #define CLI_OFFLINE_H
 
 #include "broker/broker.h"
-#include "cli/cli.h"
+#include "cli/load.h"
 #include "server/loop.h"
-
-/* -D and --properties, for a command's `more_options`. */
-extern const struct cli_option offline_options[];
 
 /* The engine, without listeners. */
 struct offline {
@@ -21,9 +18,6 @@ struct offline {
 bool offline_load(struct offline *offline_r, const struct cli_args *args, const char *path);
 /* Replays the journal. Nothing is written before the first turn. */
 bool offline_open(struct offline *offline, bool salvage, struct error *error);
-/* One turn of the loop, which waits for a job or a timer if there is nothing else to do. False once the
- * journal has failed. */
-bool offline_turn(struct offline *offline, struct error *error);
 /* Stops cleanly, making everything durable. Close every client first. */
 bool offline_save(struct offline *offline, struct error *error);
 /* Follows a successful offline_load. */

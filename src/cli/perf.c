@@ -19,7 +19,8 @@ void histogram_add(struct histogram *histogram, int64_t duration_ns)
     histogram->max_ns = MAX(histogram->max_ns, duration_ns);
 }
 
-int64_t histogram_at(const struct histogram *histogram, double fraction)
+/* The duration that this fraction of them do not exceed. */
+static int64_t histogram_at(const struct histogram *histogram, double fraction)
 {
     uint64_t wanted = (uint64_t)ceil(fraction * (double)histogram->count);
     uint64_t passed = 0;

@@ -18,8 +18,6 @@ struct histogram {
 };
 
 void histogram_add(struct histogram *histogram, int64_t duration_ns);
-/* The duration that this fraction of them do not exceed. */
-int64_t histogram_at(const struct histogram *histogram, double fraction);
 
 struct perf_plan {
     const char *destination;

@@ -1,6 +1,6 @@
 /* reprise run */
 #include "base/log.h"
-#include "cli/cli.h"
+#include "cli/load.h"
 #include "server/server.h"
 
 #include <stdio.h>
@@ -20,19 +20,11 @@ static int run_broker(const struct cli_args *args)
 {
     struct server_options options = {
         .path = cli_operand_count(args) > 0 ? cli_operand(args, 0) : "etc/broker.xml",
-        .config = {.properties = cli_text(args, "properties", NULL),
-                   .allow_unsupported = cli_flag(args, "allow-unsupported")},
+        .config.allow_unsupported = cli_flag(args, "allow-unsupported"),
         .start_empty = cli_flag(args, "start-empty"),
     };
-    const char **defines = NULL;
-    size_t capacity = 0;
-    size_t position = 0;
+    const char **defines = load_read_options(args, &options.config);
 
-    for (const char *define; (define = cli_each(args, "D", &position)) != NULL;) {
-        defines = array_grow(defines, &capacity, options.config.define_count + 1, sizeof(*defines));
-        defines[options.config.define_count++] = define;
-    }
-    options.config.defines = defines;
     log_set_level((enum log_level)cli_number(args, "log-level", LOG_LEVEL_INFO));
     if (strcmp(cli_text(args, "log-format", "text"), "json") == 0)
         log_set_writer(log_as_json);
@@ -43,8 +35,6 @@ static int run_broker(const struct cli_args *args)
 }
 
 static const struct cli_option run_options[] = {
-    {"D", OPTION_TEXT, "NAME=VALUE", "give ${NAME} in the file this value; may be repeated"},
-    {"properties", OPTION_FILE, "FILE", "apply these broker properties on top of the file"},
     {"allow-unsupported", OPTION_FLAG, NULL, "go on without the features that Reprise does not have"},
     {"start-empty", OPTION_FLAG, NULL, "start beside an Artemis journal, without its messages"},
     {"log-format", OPTION_CHOICE, "text|json", "how to write the log (default text)"},
@@ -59,5 +49,6 @@ const struct command command_run = {
     .details = "FILE is a broker.xml, by default etc/broker.xml. The log goes to standard error.\n"
                "SIGHUP reloads the file, and SIGTERM or SIGINT stops the broker cleanly.",
     .options = run_options,
+    .more_options = load_options,
     .run = run_broker,
 };

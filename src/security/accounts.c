@@ -108,7 +108,9 @@ static void add_role(void *context, struct str key, struct str value, int line)
     }
 }
 
-struct accounts *accounts_parse(struct str users, struct str roles, bool certificates, struct error *error)
+/* Errors name a line of the users file. */
+static struct accounts *accounts_parse(struct str users, struct str roles, bool certificates,
+                                       struct error *error)
 {
     struct accounts *accounts = xcalloc(1, sizeof(*accounts));
     struct loading loading = {.accounts = accounts, .certificates = certificates, .error = error};

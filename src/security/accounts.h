@@ -32,8 +32,6 @@ struct accounts {
 
 struct accounts *accounts_load(const char *users_path, const char *roles_path, bool certificates,
                                struct error *error);
-/* The same from text. Errors name a line of the users file. */
-struct accounts *accounts_parse(struct str users, struct str roles, bool certificates, struct error *error);
 void accounts_free(struct accounts **accounts);
 
 bool accounts_in_role(const struct accounts *accounts, struct str user, struct str role);

@@ -104,10 +104,8 @@ static uint64_t stores_stamp(const struct tls_config *tls)
     return stamp;
 }
 
-/* On failure the former certificates stay. */
-static bool acceptor_load_stores(struct acceptor *acceptor, struct error *error)
+struct ssl_ctx_st *acceptors_open_tls(const struct tls_config *tls, struct error *error)
 {
-    const struct tls_config *tls = &acceptor->group.config->tls;
     enum client_auth optional = tls->want_client_auth ? CLIENT_AUTH_WANTED : CLIENT_AUTH_NONE;
     struct tls_options options = {
         .key_store_path = tls->key_store_path,
@@ -120,10 +118,18 @@ static bool acceptor_load_stores(struct acceptor *acceptor, struct error *error)
         .client_auth = tls->need_client_auth ? CLIENT_AUTH_NEEDED : optional,
     };
 
+    return tls_context_for_server(&options, error);
+}
+
+/* On failure the former certificates stay. */
+static bool acceptor_load_stores(struct acceptor *acceptor, struct error *error)
+{
+    const struct tls_config *tls = &acceptor->group.config->tls;
+
     if (!tls->enabled)
         return true;
     acceptor->stores_stamp = stores_stamp(tls);
-    struct ssl_ctx_st *context = tls_context_for_server(&options, error);
+    struct ssl_ctx_st *context = acceptors_open_tls(tls, error);
 
     if (context == NULL)
         return error_wrap(error, "acceptor %s", acceptor->group.config->name);

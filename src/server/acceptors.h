@@ -23,6 +23,8 @@ bool acceptors_prepare(struct acceptors *acceptors, const struct config *config,
 void acceptors_commit(struct acceptors *acceptors);
 void acceptors_abandon(struct acceptors *acceptors);
 
+/* Reads the stores that an acceptor names. NULL on failure. */
+struct ssl_ctx_st *acceptors_open_tls(const struct tls_config *tls, struct error *error);
 /* Reads again the stores that have changed, where sslAutoReload is set. */
 void acceptors_refresh_certificates(struct acceptors *acceptors);
 /* Closes them all, and dismisses their connections. */

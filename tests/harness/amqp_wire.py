@@ -10,11 +10,11 @@ from .support import HOST, PATIENCE
 
 PLAIN_HEADER, SASL_HEADER = b"AMQP\0\1\0\0", b"AMQP\3\1\0\0"
 
-# Each composite's descriptor and fields. After a colon: uint, ushort, ubyte or symbol.
+# Each composite's descriptor and fields. After a colon: uint, ulong, ushort, ubyte or symbol.
 _COMPOSITES = {
     "open": (0x10, "container host max_frame:i channel_max:h idle:i _ _ offered desired properties"),
     "begin": (0x11, "remote_channel:h next_outgoing:i incoming_window:i outgoing_window:i handle_max:i"),
-    "attach": (0x12, "name handle:i role sender_mode:b receiver_mode:b source target _ _ count:i"),
+    "attach": (0x12, "name handle:i role sender_mode:b receiver_mode:b source target _ _ count:i max:l"),
     "flow": (0x13, "next_incoming:i window:i next_outgoing:i out:i handle:i count:i credit:i _ drain echo"),
     "transfer": (0x14, "handle:i id:i tag format:i settled more _ state resume aborted"),
     "disposition": (0x15, "role first:i last:i settled state"),
@@ -41,7 +41,7 @@ _COMPOSITES = {
     "outcome": (0x44, "code:b"),
 }
 _KINDS = {code: kind for kind, (code, _) in _COMPOSITES.items()}
-_TYPES = {"i": uint, "h": ushort, "b": ubyte, "s": symbol, "": lambda same: same}
+_TYPES = {"i": uint, "l": ulong, "h": ushort, "b": ubyte, "s": symbol, "": lambda same: same}
 
 
 def _fields(kind):

@@ -455,3 +455,29 @@ def test_releases_that_come_with_a_close_are_free(broker, wire, queue, ending):
         assert [other.take().message.delivery_count for _ in range(3)] == [0, 0, 0]
         other.settle(0, RELEASED)
         wait_until(lambda: broker.stats()[queue]["messages"] == 2, "a release on its own to count")
+
+
+@pytest.mark.parametrize("kind", ["unsettled", "presettled", "browser"])
+def test_what_exceeds_a_consumers_max_message_size_stays_for_others(broker, wire, queue, kind):
+    queue = f"strict.{queue}"
+    fits = section(0x75, b"f" * 1000)
+    too_large = [section(0x75, b"x" * 1001), section(0x75, b"y" * 2 * MIB)]
+    wire.producer(0, queue)
+    for payload in (too_large[0], fits, too_large[1], HELLO):
+        assert wire.publish(0, payload).kind == "accepted"
+
+    source = composite("source", address=queue, mode="copy" if kind == "browser" else None)
+    limits = {"sender_mode": int(kind == "presettled"), "max": len(fits)}
+    wire.send("attach", name="limited", handle=1, role=True, source=source, **limits)
+    wire.expect("attach")
+    wire.flow(handle=1, count=0, credit=2)
+    taken = [wire.take(), wire.take()]
+    assert [each.payload for each in taken] == [fits, HELLO]
+    if kind == "unsettled":
+        wire.settle(taken[0].id, ACCEPTED, last=taken[1].id)
+    broker.wait_for_queue(queue, messages=4 if kind == "browser" else 2)
+    assert len(re.findall(f"stays in {queue}: the max-message-size", broker.log)) == 1
+
+    wire.consumer(2, queue, credit=4)
+    left = [too_large[0], fits, too_large[1], HELLO] if kind == "browser" else too_large
+    assert [wire.take().payload for _ in left] == left

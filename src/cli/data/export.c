@@ -352,6 +352,6 @@ const struct command command_data_exp = {
         "FILE is the broker's broker.xml, by default etc/broker.xml. The messages stay where they are.\n"
         "Whatever the format cannot carry is listed on standard error.",
     .options = export_options,
-    .more_options = offline_options,
+    .more_options = load_options,
     .run = run_export,
 };

@@ -475,6 +475,6 @@ const struct command command_data_imp = {
         "FILE is the broker's broker.xml, by default etc/broker.xml. The whole export is checked before\n"
         "anything is stored. An import that was interrupted can be repeated, and doubles nothing.",
     .options = import_options,
-    .more_options = offline_options,
+    .more_options = load_options,
     .run = run_import,
 };

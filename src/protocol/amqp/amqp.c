@@ -372,7 +372,7 @@ static void close_connection(void *state)
 
     idmap_each (channel, &amqp->channels)
         amqp_channel_free(channel);
-    amqp_management_free(amqp);
+    management_close(&amqp->management);
     idmap_free(&amqp->channels);
     idmap_free(&amqp->transactions);
     str_free(&amqp->container);

@@ -8,6 +8,7 @@
 #include "broker/transaction.h"
 #include "protocol/amqp/assembly.h"
 #include "protocol/connection.h"
+#include "protocol/management.h"
 
 #define AMQP_FRAME_HEADER_BYTES 8
 #define AMQP_FRAME_MIN 512
@@ -84,7 +85,7 @@ struct amqp {
     size_t release_count;
     size_t release_capacity;
 
-    struct amqp_management *management; /* the request that is running, or NULL */
+    struct management_request *management; /* the one that is running, or NULL */
     struct buf scratch;
 };
 
@@ -168,6 +169,9 @@ struct amqp_link {
     struct list transactions; /* of a coordinator */
 
     struct consumer *consumer;
+    uint64_t max_message_bytes; /* or 0 */
+    bool oversize_logged;
+    bool browses;
     bool sends_settled;
     bool tracked; /* the broker waits for outcomes */
     bool draining;
@@ -233,6 +237,7 @@ enum {
     ATTACH_SOURCE,
     ATTACH_TARGET,
     ATTACH_DELIVERY_COUNT = 9,
+    ATTACH_MAX_MESSAGE_SIZE,
     ATTACH_DESIRED_CAPABILITIES = 12,
     ATTACH_PROPERTIES,
 };
@@ -268,6 +273,8 @@ enum {
 
 /* deliver.c */
 extern const struct consumer_ops amqp_consumer_ops;
+/* The broker would acknowledge a presettled message before we could see that it is too large to send. */
+bool amqp_settles_after_measuring(const struct amqp_link *link);
 void amqp_take_credit(struct amqp_link *link, uint32_t delivery_count, uint32_t credit, bool drain);
 /* Goes on after the window has opened or the output has cleared. */
 void amqp_resume_sending(struct amqp_channel *channel);
@@ -281,9 +288,7 @@ bool amqp_read_outcome(const struct amqp *amqp, const struct amqp_item *state,
                        struct settlement *settlement_r);
 
 /* management.c */
-bool amqp_is_management(const struct amqp *amqp, struct str address);
 bool amqp_manage(struct amqp *amqp, struct str message, struct error *error);
-void amqp_management_free(struct amqp *amqp);
 
 /* coordinator.c */
 void amqp_coordinate(struct amqp_link *link, struct str message);

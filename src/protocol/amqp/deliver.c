@@ -1,7 +1,10 @@
 /* Transfers to consumers, within their link's credit and their channel's window. */
 #include "protocol/amqp/amqp.h"
 
+#include "base/log.h"
 #include "protocol/amqp/sections.h"
+
+#include <inttypes.h>
 
 /* The most that the frame header and the performative of a transfer take. */
 #define TRANSFER_START_BYTES 48
@@ -198,16 +201,15 @@ static bool ready(void *context)
     return channel_can_send(link->channel);
 }
 
-static void deliver(void *context, struct delivery *delivery)
+bool amqp_settles_after_measuring(const struct amqp_link *link)
 {
-    struct amqp_link *link = context;
-    struct amqp_channel *channel = link->channel;
-    struct buf *head = &channel->amqp->scratch;
-    struct amqp_occasion occasion = {
-        delivery->count, connection_runtime(channel->amqp->connection)->wall_ms, {0}};
+    return link->sends_settled && !link->browses && link->max_message_bytes > 0;
+}
 
-    if (delivery->first_of_group)
-        occasion.mark = queue_policy(consumer_queue(link->consumer))->group_first_key;
+static void send_message(struct amqp_link *link, struct delivery *delivery, struct str head, struct str rest)
+{
+    struct amqp_channel *channel = link->channel;
+
     link->credit--;
     link->delivery_count++;
     channel->outgoing.link = link;
@@ -215,14 +217,47 @@ static void deliver(void *context, struct delivery *delivery)
     delivery->tag = (uint64_t)channel->rollbacks << 32 | channel->outgoing.id;
     if (link->tracked)
         idmap_put(&channel->unsettled, channel->outgoing.id, delivery);
+    if (delivery->message->large_bytes > 0)
+        send_large(channel, delivery->message, head, rest);
+    else if (send_or_keep(channel, head, rest, true))
+        channel->outgoing.link = NULL;
+    if (amqp_settles_after_measuring(link))
+        delivery_settle(delivery, &(struct settlement){.outcome = OUTCOME_ACK});
+}
 
+/* Ending the link instead would keep its consumer from all that lies behind this message. */
+static void leave_for_others(struct amqp_link *link, struct delivery *delivery, uint64_t bytes)
+{
+    if (!link->oversize_logged) {
+        log_warning("a message of %" PRIu64
+                    " bytes stays in %.*s: the max-message-size of AMQP client %.*s is %" PRIu64,
+                    bytes, STR_ARG(queue_spec(consumer_queue(link->consumer))->name),
+                    STR_ARG(client_name(connection_client(link->channel->amqp->connection))),
+                    link->max_message_bytes);
+    }
+    link->oversize_logged = true;
+    if (!link->browses)
+        delivery_settle(delivery, &(struct settlement){
+                                      .outcome = OUTCOME_RELEASE, .accompanied = true, .not_here = true});
+}
+
+static void deliver(void *context, struct delivery *delivery)
+{
+    struct amqp_link *link = context;
+    struct amqp *amqp = link->channel->amqp;
+    struct buf *head = &amqp->scratch;
+    struct amqp_occasion occasion = {delivery->count, connection_runtime(amqp->connection)->wall_ms, {0}};
+
+    if (delivery->first_of_group)
+        occasion.mark = queue_policy(consumer_queue(link->consumer))->group_first_key;
     head->len = 0;
     struct str rest = amqp_encode(head, delivery->message, &occasion);
+    uint64_t bytes = head->len + delivery->message->large_bytes + rest.len;
 
-    if (delivery->message->large_bytes > 0)
-        send_large(channel, delivery->message, buf_str(head), rest);
-    else if (send_or_keep(channel, buf_str(head), rest, true))
-        channel->outgoing.link = NULL;
+    if (link->max_message_bytes > 0 && bytes > link->max_message_bytes)
+        leave_for_others(link, delivery, bytes);
+    else
+        send_message(link, delivery, buf_str(head), rest);
     if (head->capacity > SCRATCH_KEPT_BYTES)
         buf_free(head);
 }

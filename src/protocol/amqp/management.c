@@ -1,36 +1,9 @@
 /* Messages to the management address. Input pauses while one runs, so that they take effect in order. */
 #include "protocol/amqp/amqp.h"
 
-#include "admin/artemis.h"
 #include "base/log.h"
 #include "broker/send.h"
 #include "protocol/amqp/sections.h"
-
-struct amqp_management {
-    struct artemis_call *call;
-    struct str request; /* which the content points into */
-    struct arena arena;
-    struct content content;
-};
-
-bool amqp_is_management(const struct amqp *amqp, struct str address)
-{
-    return str_eq(address, broker_config(connection_broker(amqp->connection))->management_address);
-}
-
-void amqp_management_free(struct amqp *amqp)
-{
-    struct amqp_management *management = amqp->management;
-
-    if (management == NULL)
-        return;
-    if (management->call != NULL)
-        artemis_cancel(&management->call);
-    str_free(&management->request);
-    arena_free(&management->arena);
-    free(management);
-    amqp->management = NULL;
-}
 
 static void send_reply(struct amqp *amqp, const struct content *request, bool succeeded, struct str result)
 {
@@ -61,27 +34,21 @@ static void on_done(void *context, bool succeeded, struct str result)
 {
     struct amqp *amqp = context;
 
-    amqp->management->call = NULL;
     if (amqp->management->content.reply_to.len > 0)
         send_reply(amqp, &amqp->management->content, succeeded, result);
-    amqp_management_free(amqp);
+    management_close(&amqp->management);
     connection_resume(amqp->connection);
 }
 
 bool amqp_manage(struct amqp *amqp, struct str message, struct error *error)
 {
-    struct amqp_management *management = xcalloc(1, sizeof(*management));
-    const struct content *request = &management->content;
-
-    amqp->management = management;
-    management->request = str_dup(message);
-    amqp_decode(management->request, &management->arena, &management->content);
+    amqp->management = management_open(message, amqp_decode);
+    const struct content *request = &amqp->management->content;
     bool has_arguments = request->body_kind == BODY_TEXT || request->body_kind == BODY_BYTES;
 
-    management->call = artemis_start(amqp->session, request->properties,
-                                     has_arguments ? request->body.bytes : STR(""), on_done, amqp, error);
-    if (management->call == NULL) {
-        amqp_management_free(amqp);
+    if (!management_start(amqp->management, amqp->session, has_arguments ? request->body.bytes : STR(""),
+                          on_done, amqp, error)) {
+        management_close(&amqp->management);
         return false;
     }
     connection_pause(amqp->connection);

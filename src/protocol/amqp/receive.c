@@ -4,6 +4,7 @@
 #include "broker/router.h"
 #include "broker/send.h"
 #include "protocol/amqp/sections.h"
+#include "protocol/jms.h"
 
 /* Credit counts messages, not bytes. Past this much on old credit, a broker without room stops reading. */
 #define OVERRUN_MAX (8 * MIB)
@@ -196,7 +197,7 @@ static struct str duplicate_id(const struct amqp_sections *sections, struct buf 
 {
     struct amqp_item id;
 
-    if (!amqp_map_get(&sections->application, STR("_AMQ_DUPL_ID"), &id))
+    if (!amqp_map_get(&sections->application, STR(JMS_PROPERTY_DUPLICATE_ID), &id))
         return STR("");
     if (!amqp_is_number(&id))
         return id.bytes;
@@ -267,7 +268,7 @@ static void produce(struct amqp_link *link, struct str message)
         amqp_reject(link, &amqp_unknown_transaction);
     else if (!aim(link, envelope.destination, &send, &error))
         refuse(link, NULL, &error);
-    else if (amqp_is_management(amqp, send.headers.address))
+    else if (management_is_address(amqp->session, send.headers.address))
         manage(link, message);
     else
         submit(link, &send);

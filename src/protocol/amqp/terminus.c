@@ -176,7 +176,7 @@ bool amqp_open_target(struct amqp_link *link, struct amqp_fields *attach, struct
         return false;
     link->stated_routing = link->implied_routing = target.routing;
     if (!target.dynamic && target.address.len > 0) {
-        if (!amqp_is_management(link->channel->amqp, target.address) &&
+        if (!management_is_address(link_session(link), target.address) &&
             !address_prepare(link_session(link), target.address, &link->implied_routing, error))
             return false;
         link->address = str_dup(target.address);
@@ -266,10 +266,14 @@ static int consumer_priority(const struct amqp_fields *attach, struct str parame
 static bool open_consumer(struct amqp_link *link, struct amqp_fields *attach, struct queue *queue,
                           struct consumer_options *options, struct error *error)
 {
+    const struct amqp_item *max_size = field_item(attach, ATTACH_MAX_MESSAGE_SIZE);
+
     link->sends_settled = field_uint(attach, ATTACH_SENDER_MODE, SETTLE_MIXED) == SETTLE_SETTLED;
+    link->max_message_bytes = amqp_is_number(max_size) ? (uint64_t)max_size->integer : 0;
+    link->browses = options->browse;
     link->tracked = !link->sends_settled && !options->browse;
     options->name = str_shorten(field_bytes(attach, ATTACH_NAME), NAME_BYTES_MAX);
-    options->presettled = link->sends_settled && !options->browse;
+    options->presettled = link->sends_settled && !options->browse && !amqp_settles_after_measuring(link);
     link->consumer = consumer_open(link_session(link), queue, options, &amqp_consumer_ops, link, error);
     if (link->consumer != NULL)
         link->kind = LINK_CONSUMER;

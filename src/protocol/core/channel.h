@@ -7,6 +7,7 @@
 #include "broker/transaction.h"
 #include "protocol/connection.h"
 #include "protocol/core/codec.h"
+#include "protocol/management.h"
 
 #define CORE_UNCORRELATED (-1)
 
@@ -58,9 +59,9 @@ struct core_link {
     struct error error;
     struct arena arena; /* lasts for one packet */
     struct buf scratch;
-    size_t assembling_bytes; /* of bodies that its channels are putting together in memory */
-    struct list congested;   /* consumers that wait for the output to drain */
-    struct core_management *management;
+    size_t assembling_bytes;               /* of bodies that its channels are putting together in memory */
+    struct list congested;                 /* consumers that wait for the output to drain */
+    struct management_request *management; /* the one that is running, or NULL */
 };
 
 struct core_channel {
@@ -161,8 +162,6 @@ void core_xa_leave(struct core_channel *channel);
 void core_xa_doom(struct core_channel *channel);
 
 /* management.c */
-bool core_is_management(const struct core_channel *channel, struct str address);
 enum core_result core_manage(struct core_channel *channel, struct str encoded);
-void core_management_free(struct core_link *link);
 
 #endif

@@ -83,7 +83,8 @@ void core_intake_begin(struct core_channel *channel, struct str head_bytes)
     intake->head = str_dup(head_bytes);
     intake->address = str_dup(core_send_address(channel, &head));
     intake->type = head.type;
-    intake->stays_whole = head.type > CORE_TYPE_BYTES || core_is_management(channel, intake->address);
+    intake->stays_whole =
+        head.type > CORE_TYPE_BYTES || management_is_address(channel->session, intake->address);
     buf_put_u32(&intake->body, 0);
     account(intake);
     if (compressed->type == VALUE_BOOL && compressed->integer != 0)

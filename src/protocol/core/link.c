@@ -340,7 +340,7 @@ static void link_close(void *state)
     struct core_link *link = state;
     struct core_channel *channel;
 
-    core_management_free(link);
+    management_close(&link->management);
     idmap_each (channel, &link->channels)
         core_channel_free(&channel);
     if (link->opening != NULL)

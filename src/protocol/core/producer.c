@@ -61,7 +61,8 @@ static bool answer_credit(struct core_channel *channel, struct str address, int6
     enum routing routing = ROUTING_UNSET;
     struct str bare = client_strip_prefix(session_client(channel->session), address, &routing);
     /* Management is how a full broker gets emptied. */
-    enum room room = core_is_management(channel, bare) ? ROOM_FREE : session_room(channel->session, bare);
+    enum room room =
+        management_is_address(channel->session, bare) ? ROOM_FREE : session_room(channel->session, bare);
 
     if (room != ROOM_WAIT)
         put_credit(channel, address, bytes, room == ROOM_FREE);
@@ -218,7 +219,7 @@ static enum core_result route(struct core_channel *channel, const struct incomin
     bool wait = false;
 
     fill_send(channel, incoming, &send);
-    if (upload == NULL && core_is_management(channel, send.headers.address))
+    if (upload == NULL && management_is_address(channel->session, send.headers.address))
         return core_manage(channel, incoming->encoded);
     if (!core_transaction(channel, channel->auto_commit_sends, &send.transaction)) {
         if (upload != NULL)

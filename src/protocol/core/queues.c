@@ -192,7 +192,8 @@ enum core_result core_query_queue(struct core_channel *channel, struct reader *r
         .durable = true,
     };
 
-    put_queue_info(channel, core_is_management(channel, name), &spec, &policy, &(struct queue_stats){0});
+    put_queue_info(channel, management_is_address(channel->session, name), &spec, &policy,
+                   &(struct queue_stats){0});
     return CORE_ANSWERED;
 }
 
@@ -222,7 +223,7 @@ enum core_result core_query_address(struct core_channel *channel, struct reader 
         return CORE_MALFORMED;
 
     bool with_routing = channel->link->version >= CORE_VERSION_ADDRESS_ROUTING;
-    bool management = core_is_management(channel, name);
+    bool management = management_is_address(channel->session, name);
     const struct node *address = address_find(broker, name);
     unsigned routing = address != NULL ? node_spec(address)->routing : 0;
     size_t start;
