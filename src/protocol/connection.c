@@ -17,6 +17,13 @@ struct runtime *connection_runtime(const struct connection *connection)
     return connection->driver->runtime;
 }
 
+struct props connection_parameters(const struct connection *connection)
+{
+    const struct acceptor_config *acceptor = client_acceptor(connection_client(connection));
+
+    return acceptor != NULL ? acceptor->parameters : (struct props){0};
+}
+
 bool connection_has_certificate(const struct connection *connection)
 {
     return connection->has_certificate;

@@ -49,6 +49,8 @@ struct client *connection_client(const struct connection *connection);
 struct broker *connection_broker(const struct connection *connection);
 struct runtime *connection_runtime(const struct connection *connection);
 bool connection_has_certificate(const struct connection *connection);
+/* Those in the URL of its acceptor. */
+struct props connection_parameters(const struct connection *connection);
 
 /* The buffer to append output to. Ask again in each callback, and after connection_stream. */
 struct buf *connection_output(struct connection *connection);

@@ -324,3 +324,16 @@ def test_an_acceptors_prefixes_choose_the_routing(make_broker):
         client.publish("q/work", "to one", routing=0, large=True)
         assert [listener.receive().body for listener in listeners] == ["to all"] * 2
         assert bodies(client.browse("work")) == ["to one"]
+
+
+def test_chunks_that_follow_a_bad_character_are_passed_over(broker):
+    start = publish(1, flags=2, address="after", content=Content("").encode_head())
+    chunks = [b"\xf0", b"abc", *(bytes([byte]) for byte in [1, 1, 1, 1, 8] + [0xFF] * 300)]
+    refused = start + b"".join(encode_frame("CHUNK", data=chunk) for chunk in chunks)
+    rest = encode_frame("CHUNK", flags=1) + publish(2, address="after") + encode_frame("CLOSE", id=3)
+    answers = frames_until_the_end(broker, HELLO + refused + rest)
+    assert [(frame, fields["id"]) for frame, fields in answers[1:]] == [
+        ("REFUSED", 1),
+        ("CONFIRM", 2),
+        ("OK", 3),
+    ]

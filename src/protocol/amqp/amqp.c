@@ -38,8 +38,7 @@ static bool flag_option(struct props parameters, const char *name, bool usual)
 
 static struct amqp_options read_options(const struct connection *connection)
 {
-    const struct acceptor_config *acceptor = client_acceptor(connection_client(connection));
-    struct props given = acceptor != NULL ? acceptor->parameters : (struct props){0};
+    struct props given = connection_parameters(connection);
     int64_t override_ms = broker_config(connection_broker(connection))->connection_ttl_override_ms;
     struct amqp_options options = {
         .credits = number_option(given, "amqpCredits", 1000, 1, INT32_MAX),

@@ -1,6 +1,5 @@
 #include "protocol/amqp/assembly.h"
 
-#include "base/utf.h"
 #include "protocol/amqp/sections.h"
 
 /* Enough for the start of any section, even with its descriptor spelled out. */
@@ -40,35 +39,6 @@ static void drop_content(struct amqp_assembly *assembly)
     recount(assembly);
 }
 
-static size_t character_length(char first)
-{
-    uint8_t byte = (uint8_t)first;
-
-    return byte >= 0xF0 ? 4 : byte >= 0xE0 ? 3 : byte >= 0xC0 ? 2 : 1;
-}
-
-static bool text_continues(struct amqp_assembly *assembly, struct str bytes)
-{
-    while (assembly->split_length > 0 && bytes.len > 0) {
-        assembly->split[assembly->split_length++] = bytes.ptr[0];
-        bytes = str_skip(bytes, 1);
-        if (assembly->split_length < character_length(assembly->split[0]))
-            continue;
-        if (!utf8_valid(str_make(assembly->split, assembly->split_length)))
-            return false;
-        assembly->split_length = 0;
-    }
-    for (size_t back = 1; back < sizeof(assembly->split) && back <= bytes.len; back++) {
-        if (character_length(bytes.ptr[bytes.len - back]) > back) {
-            bytes.len -= back;
-            memcpy(assembly->split, bytes.ptr + bytes.len, back);
-            assembly->split_length = (uint8_t)back;
-            break;
-        }
-    }
-    return utf8_valid(bytes);
-}
-
 static void lose_text(struct amqp_assembly *assembly)
 {
     assembly->is_text = false;
@@ -80,7 +50,7 @@ static bool stream_body(struct amqp_assembly *assembly, struct reader *input, st
     struct str piece = read_bytes(input, MIN(input->left, assembly->body_left));
 
     assembly->body_left -= (uint32_t)piece.len;
-    if (assembly->is_text && !text_continues(assembly, piece))
+    if (assembly->is_text && !text_check_add(&assembly->text, piece))
         lose_text(assembly);
     return upload_write(assembly->upload, piece, error);
 }
@@ -231,7 +201,7 @@ bool amqp_assembly_finish(struct amqp_assembly *assembly, struct error *error)
     }
     if (assembly->body_left > 0)
         return error_set(error, ERROR_INVALID, "the message ends inside its body");
-    if (assembly->split_length > 0)
+    if (!text_check_whole(&assembly->text))
         lose_text(assembly);
     if (assembly->lost_text && !assembly->is_data)
         return error_set(error, ERROR_INVALID, "the body is a string that is not UTF-8");

@@ -5,6 +5,7 @@
 
 #include "broker/large.h"
 #include "protocol/amqp/types.h"
+#include "protocol/text_check.h"
 
 /* What the unfinished messages of one connection may hold in memory together. */
 #define AMQP_UNFINISHED_MAX (MESSAGE_WHOLE_MAX + 16 * MIB)
@@ -24,8 +25,7 @@ struct amqp_assembly {
     bool is_data;       /* more sections may follow */
     bool is_text;       /* so far */
     bool lost_text;     /* its content type says text, but it is not */
-    char split[4];      /* the start of a character that a frame cut in two */
-    uint8_t split_length;
+    struct text_check text;
 
     struct error *failure; /* once set, the rest of the message is dropped */
 };

@@ -2,6 +2,8 @@
  * mechanism. */
 #include "protocol/amqp/amqp.h"
 
+#include "protocol/sasl.h"
+
 enum mechanism {
     MECHANISM_EXTERNAL,
     MECHANISM_PLAIN,
@@ -16,22 +18,6 @@ enum {
 
 static const struct str mechanism_names[] = {STR_INIT("EXTERNAL"), STR_INIT("PLAIN"), STR_INIT("ANONYMOUS")};
 
-static bool acceptor_allows(const struct amqp *amqp, struct str name)
-{
-    const struct acceptor_config *acceptor = client_acceptor(connection_client(amqp->connection));
-    struct str listed = acceptor != NULL ? props_text(acceptor->parameters, STR("saslMechanisms")) : STR("");
-    struct str each;
-
-    if (listed.len == 0)
-        return true;
-    while (listed.len > 0) {
-        str_cut(listed, STR(","), &each, &listed);
-        if (str_eq(each, name))
-            return true;
-    }
-    return false;
-}
-
 void amqp_sasl_start(struct amqp *amqp)
 {
     /* A client with both a password and a certificate should get to show the password. */
@@ -40,9 +26,7 @@ void amqp_sasl_start(struct amqp *amqp)
     size_t count = 0;
 
     for (size_t i = 0; i < COUNT_OF(order); i++) {
-        bool possible = order[i] != MECHANISM_EXTERNAL || connection_has_certificate(amqp->connection);
-
-        if (possible && acceptor_allows(amqp, mechanism_names[order[i]])) {
+        if (sasl_offers(amqp->connection, mechanism_names[order[i]])) {
             amqp->mechanisms |= 1U << order[i];
             offered[count++] = mechanism_names[order[i]];
         }
@@ -89,13 +73,11 @@ static void log_in(struct amqp *amqp, struct str user, struct str password)
     connection_login(amqp->connection, user, password, on_login, amqp);
 }
 
-/* RFC 4616. Nobody can act for another, so the first of its three parts is ignored. */
 static void log_in_plain(struct amqp *amqp, struct str response)
 {
-    struct str acting_for, user, password;
+    struct str user, password;
 
-    if (str_cut(response, STR("\0"), &acting_for, &response) &&
-        str_cut(response, STR("\0"), &user, &password))
+    if (sasl_read_plain(response, &user, &password))
         log_in(amqp, user, password);
     else
         refuse(amqp, "the SASL PLAIN response is malformed");

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "broker/transaction.h"
 #include "protocol/connection.h"
+#include "protocol/text_check.h"
 #include "wire/wire.h"
 
 /* How much of a blocked connection's publishes is set aside. */
@@ -15,8 +16,7 @@ struct incoming {
     struct buf frame;      /* its PUBLISH; empty between messages */
     struct upload *upload; /* NULL once it has been refused */
     bool is_text;
-    char partial[4]; /* the start of a character that the last chunk cut */
-    size_t partial_len;
+    struct text_check text;
 };
 
 struct native {

@@ -1,6 +1,5 @@
 /* Messages in, and the transaction's end. While the broker is full these frames are set aside, so that the
  * others can still be read. */
-#include "base/utf.h"
 #include "broker/large.h"
 #include "broker/send.h"
 #include "protocol/native/native.h"
@@ -148,36 +147,6 @@ static void on_publish(struct native *native, const struct wire_frame *frame, st
     }
 }
 
-static size_t sequence_length(char lead)
-{
-    uint8_t byte = (uint8_t)lead;
-
-    return byte >= 0xF0 ? 4 : byte >= 0xE0 ? 3 : byte >= 0xC0 ? 2 : 1;
-}
-
-/* Whether the text so far is UTF-8, but for a character that may go on in the next chunk. */
-static bool text_goes_on(struct incoming *incoming, struct str chunk)
-{
-    while (incoming->partial_len > 0 && chunk.len > 0) {
-        incoming->partial[incoming->partial_len++] = chunk.ptr[0];
-        chunk = str_skip(chunk, 1);
-        if (incoming->partial_len < sequence_length(incoming->partial[0]))
-            continue;
-        if (!utf8_valid(str_make(incoming->partial, incoming->partial_len)))
-            return false;
-        incoming->partial_len = 0;
-    }
-    for (size_t tail = 1; tail < sizeof(incoming->partial) && tail <= chunk.len; tail++) {
-        if (sequence_length(chunk.ptr[chunk.len - tail]) > tail) {
-            chunk.len -= tail;
-            memcpy(incoming->partial, chunk.ptr + chunk.len, tail);
-            incoming->partial_len = tail;
-            break;
-        }
-    }
-    return utf8_valid(chunk);
-}
-
 /* Decodes a frame that was kept, and returns its size. */
 static size_t decode_kept(struct str bytes, struct wire_frame *frame_r)
 {
@@ -210,7 +179,7 @@ static void on_chunk(struct native *native, const struct wire_frame *frame)
     if (frame->flags == WIRE_CHUNK_ABORT)
         refuse_incoming(native, &(struct error){ERROR_STATE, "the client abandoned the message"});
     else if (incoming->is_text &&
-             (!text_goes_on(incoming, frame->rest) || (last && incoming->partial_len > 0)))
+             (!text_check_add(&incoming->text, frame->rest) || (last && !text_check_whole(&incoming->text))))
         refuse_incoming(native, &(struct error){ERROR_INVALID, "the body of text is not UTF-8"});
     else if (incoming->upload != NULL && !upload_write(incoming->upload, frame->rest, &error))
         refuse_incoming(native, &error);

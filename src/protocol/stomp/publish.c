@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/utf.h"
 #include "broker/send.h"
+#include "protocol/jms.h"
 #include "protocol/stomp/state.h"
 
 /* Headers that have a meaning of their own. All others become properties. */
@@ -27,7 +28,7 @@ static bool is_standard(struct str name)
         STR_INIT("JMSXGroupSeq"),
         STR_INIT("AMQ_SCHEDULED_DELAY"),
         STR_INIT("AMQ_SCHEDULED_TIME"),
-        STR_INIT("_AMQ_SCHED_DELIVERY"),
+        STR_INIT(JMS_PROPERTY_DELIVERY_TIME),
         STR_INIT("type"),
     };
 
@@ -74,7 +75,7 @@ static bool read_times(const struct stomp *stomp, int64_t now_ms, struct send *s
 
     if (!stomp_header_int(frame, STR("expires"), 0, &send->headers.expires_ms, error) ||
         !stomp_header_int(frame, STR("AMQ_SCHEDULED_DELAY"), 0, &delay_ms, error) ||
-        !stomp_header_int(frame, STR("_AMQ_SCHED_DELIVERY"), 0, &send->deliver_at_ms, error) ||
+        !stomp_header_int(frame, STR(JMS_PROPERTY_DELIVERY_TIME), 0, &send->deliver_at_ms, error) ||
         !stomp_header_int(frame, STR("AMQ_SCHEDULED_TIME"), 0, &send->deliver_at_ms, error) ||
         (stomp_like_rabbitmq(stomp) && !stomp_header_int(frame, STR("expiration"), 0, &ttl_ms, error)))
         return false;
@@ -102,7 +103,7 @@ static bool read_headers(struct stomp *stomp, struct send *send, struct content 
     send->headers.durable = stomp_header_bool(frame, STR("persistent"), false);
     send->headers.group = either_header(frame, STR("JMSXGroupID"), STR("_AMQ_GROUP_ID"));
     send->headers.ends_group = sequence < 0;
-    send->duplicate_id = stomp_header(frame, STR("_AMQ_DUPL_ID"));
+    send->duplicate_id = stomp_header(frame, STR(JMS_PROPERTY_DUPLICATE_ID));
 
     content->message_id = text_or_null(either_header(frame, STR("amqp-message-id"), STR("message-id")));
     content->correlation_id = text_or_null(stomp_header(frame, STR("correlation-id")));

@@ -6,9 +6,7 @@
 
 const struct value *stomp_parameter(const struct stomp *stomp, const char *name)
 {
-    const struct acceptor_config *acceptor = client_acceptor(connection_client(stomp->connection));
-
-    return acceptor != NULL ? props_get(acceptor->parameters, str_from(name)) : NULL;
+    return props_get(connection_parameters(stomp->connection), str_from(name));
 }
 
 static void put_error(struct stomp *stomp, const struct error *error, struct str receipt)
