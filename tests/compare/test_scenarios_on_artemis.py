@@ -22,17 +22,25 @@ def good_messages_die_too(result):
     return "killer" in result.dead and len(result.dead) > 1 and len(result.acked) < 99
 
 
+def dead_after_one_attempt(result):
+    return result.deliveries == [1] and len(result.dead) == 1 and not result.acked
+
+
 def retried_early(result):
     return replace(result, waits_ms=[]) == Result([1, 2], dead=["bad"])
 
 
 # By scenario and protocol: the deliberate difference of docs/redelivery.md, and what Artemis does instead.
 NACK = "a STOMP NACK is a failure", gone_after_one_attempt
+POISON = "max-delivery-attempts outranks an OpenWire client's own limit", dead_after_one_attempt
 DIFFERENCES = {
     ("always_fail", "stomp"): NACK,
     ("fail_then_succeed", "stomp"): NACK,
     ("reject", "stomp"): NACK,
     ("restart", "stomp"): NACK,
+    ("always_fail", "openwire"): POISON,
+    ("fail_then_succeed", "openwire"): POISON,
+    ("restart", "openwire"): POISON,
     ("restart", "amqp"): ("due times survive a restart", retried_early),
     ("release", "amqp"): ("what was handed back untried is not delayed", gone_after_one_attempt),
     **{("crash", name): ("crashes charge the culprit only", good_messages_die_too) for name in PROTOCOLS},

@@ -31,7 +31,7 @@ def classpath(project):
     return os.pathsep.join([java.classpath("openwire").split(os.pathsep)[0], java.classpath(project)])
 
 
-@pytest.fixture(scope="module", params=["openwire", "openwire-5"], ids=["6.2", "5.19"])
+@pytest.fixture(scope="module", params=["openwire", "openwire-5"], ids=["6.4", "5.19"])
 def failures(request, make_module_broker):
     broker = make_module_broker(queues=jms_suite.BROKER["queues"], settings=SETTINGS, retry=RETRY)
     return jms_suite.run(classpath(request.param), FACTORY, broker.url + OPTIONS, CASES, jvm=["-Xmx512m"])

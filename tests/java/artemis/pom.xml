@@ -28,7 +28,7 @@
     <dependency>
       <groupId>org.apache.activemq</groupId>
       <artifactId>activemq-client</artifactId>
-      <version>5.19.1</version>
+      <version>5.19.12</version>
     </dependency>
     <dependency>
       <groupId>javax.jms</groupId>

@@ -10,7 +10,7 @@
     <dependency>
       <groupId>org.apache.activemq</groupId>
       <artifactId>activemq-client</artifactId>
-      <version>6.2.0</version>
+      <version>6.4.1</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
