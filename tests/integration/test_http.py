@@ -65,7 +65,7 @@ def bury(broker, count):
 def test_the_openapi_file_is_what_the_broker_serves(shared):
     served = Web(shared).get("/openapi.json")
     assert served.body == (TESTS.parent / "docs/openapi.json").read_bytes(), (
-        "docs/http.md says how to renew it"
+        "renew it: curl -o docs/openapi.json localhost:8161/openapi.json"
     )
     for path, methods in served.json["paths"].items():
         answer = Web(shared).request(next(iter(methods)).upper(), path)
