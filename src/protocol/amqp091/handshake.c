@@ -1,6 +1,7 @@
 /* The methods of the connection itself: the login, the limits, the virtual host and the close. */
 
 #include "protocol/amqp091/state.h"
+#include "protocol/sasl.h"
 
 #include <config.h>
 #include <inttypes.h>
@@ -15,16 +16,7 @@ static const char *const mechanisms[] = {"PLAIN", "AMQPLAIN", "ANONYMOUS", "EXTE
 
 static bool offers(const struct amqp091 *amqp, const char *mechanism)
 {
-    const struct acceptor_config *acceptor = client_acceptor(connection_client(amqp->connection));
-    struct str listed = acceptor != NULL ? props_text(acceptor->parameters, STR("saslMechanisms")) : STR("");
-    bool allowed = listed.len == 0;
-
-    for (struct str each; listed.len > 0;) {
-        if (!str_cut(listed, STR(","), &each, &listed))
-            listed = STR("");
-        allowed |= str_is(each, strcmp(mechanism, "AMQPLAIN") == 0 ? "PLAIN" : mechanism);
-    }
-    return allowed && (strcmp(mechanism, "EXTERNAL") != 0 || connection_has_certificate(amqp->connection));
+    return sasl_offers(amqp->connection, str_from(strcmp(mechanism, "AMQPLAIN") == 0 ? "PLAIN" : mechanism));
 }
 
 static void put_server_properties(struct buf *out)
@@ -128,12 +120,10 @@ static void read_client_properties(struct amqp091 *amqp, struct props properties
 static bool read_credentials(struct amqp091_call *call, struct str *user_r, struct str *password_r)
 {
     struct str response = call->texts[1];
-    struct str acting_for;
     struct props table;
 
     if (strcmp(call->amqp->mechanism, "PLAIN") == 0)
-        return str_cut(response, STR("\0"), &acting_for, &response) &&
-               str_cut(response, STR("\0"), user_r, password_r);
+        return sasl_read_plain(response, user_r, password_r);
     if (strcmp(call->amqp->mechanism, "AMQPLAIN") != 0)
         return true;
     if (!amqp091_table_decode(response, &call->arena, &table))
