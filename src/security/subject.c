@@ -4,6 +4,16 @@
 
 #include <ctype.h>
 
+/* The matcher copies whatever is repeated, so these bound the size of a compiled pattern. */
+#define PATTERN_DEPTH_MAX 8
+#define PATTERN_SIZE_MAX 4096
+
+struct extent {
+    size_t sizes[PATTERN_DEPTH_MAX + 1]; /* of each open group so far, in atoms */
+    size_t last_size;                    /* of what a repeat here would repeat; 0 if there is nothing */
+    int depth;
+};
+
 static bool is_one_of(char c, const char *set)
 {
     return c != '\0' && strchr(set, c) != NULL;
@@ -122,14 +132,57 @@ static bool put_escape(struct buf *out, char c, bool in_class)
     return c != '\0' && !isalnum((unsigned char)c);
 }
 
+/* How many copies the repeat that starts `rest` makes; 0 if it is malformed or too large. */
+static size_t repeat_copies(struct str rest)
+{
+    struct str least;
+    struct str most;
+    int64_t count;
+
+    if (rest.ptr[0] != '{')
+        return rest.ptr[0] == '+' ? 2 : 1;
+    str_cut(str_skip(rest, 1), STR("}"), &least, &most);
+    str_cut(least, STR(","), &least, &most);
+    if (!str_to_int(most.len > 0 ? most : least, &count) || count < 0 || count > PATTERN_SIZE_MAX)
+        return 0;
+    return (size_t)count + 1;
+}
+
+/* Counts what starts `rest`, outside a class and a repeat's braces. */
+static bool extent_add(struct extent *extent, struct str rest)
+{
+    size_t repeated = extent->last_size;
+    char c = rest.ptr[0];
+
+    extent->last_size = 0;
+    if (c == '(') {
+        if (extent->depth == PATTERN_DEPTH_MAX)
+            return false;
+        extent->sizes[++extent->depth] = 1;
+    } else if (is_one_of(c, "*+?{")) {
+        if (repeated == 0 || repeat_copies(rest) == 0)
+            return false;
+        extent->sizes[extent->depth] += repeated * (repeat_copies(rest) - 1);
+    } else {
+        extent->last_size = c == ')' && extent->depth > 0 ? extent->sizes[extent->depth--] : 1;
+        extent->sizes[extent->depth] += extent->last_size;
+    }
+    return extent->sizes[extent->depth] <= PATTERN_SIZE_MAX;
+}
+
 static bool translate(struct str pattern, struct buf *out)
 {
+    struct extent extent = {0};
+    bool in_braces = false;
     bool in_class = false;
 
     for (size_t i = 0; i < pattern.len; i++) {
         struct str rest = str_skip(pattern, i);
         char c = pattern.ptr[i];
 
+        if (!in_class && !in_braces && !extent_add(&extent, rest))
+            return false;
+        in_braces = in_braces ? c != '}' : !in_class && c == '{';
         if (c == '\\') {
             if (++i == pattern.len || !put_escape(out, pattern.ptr[i], in_class))
                 return false;
@@ -162,8 +215,8 @@ bool subject_compile(struct str pattern, regex_t *regex_r, struct error *error)
     buf_free(&posix);
     return compiled ||
            error_set(error, ERROR_UNSUPPORTED,
-                     "the pattern /%.*s/ is malformed or needs more than groups, classes, repeats "
-                     "and \\d, \\w, \\s",
+                     "the pattern /%.*s/ is malformed, is too large, or needs more than groups, classes, "
+                     "repeats and \\d, \\w, \\s",
                      STR_ARG(pattern));
 }
 
