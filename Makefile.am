@@ -41,6 +41,7 @@ include src/client/local.am
 include src/cli/local.am
 include tests/sim/local.am
 include tests/bench/local.am
+include tests/fuzz/local.am
 include tests/local.am
 
 prometheusdir = $(pkgdatadir)/prometheus
