@@ -98,7 +98,10 @@ static void try_accounts(struct str users, struct str roles, struct str name, bo
 {
     struct arena arena = {0};
     struct error error;
-    struct accounts *accounts = accounts_parse(users, roles, certificates, &error);
+    struct offered_file files[] = {{"/nowhere/users", users}, {"/nowhere/roles", roles}, {0}};
+
+    files_offer(files);
+    struct accounts *accounts = accounts_load(files[0].path, files[1].path, certificates, &error);
 
     if (accounts == NULL)
         return;
