@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #define DESCRIPTORS_WANTED ((rlim_t)1 << 20)
+#define TRIM_PERIOD_MS 20000
 
 static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -31,6 +32,7 @@ struct server {
     bool stop_wanted;
     bool reload_wanted;
     struct timer refresh_timer;
+    struct timer trim_timer;
     uint64_t refused_stamp; /* of the files as they were at the last failed reload */
 };
 
@@ -91,6 +93,15 @@ static struct config *server_load_config(const struct server *server, struct err
     if (config == NULL)
         error_set(error, ERROR_INVALID, "%s cannot be used", server->options->path);
     return config;
+}
+
+/* free() returns only the top of a heap, so a burst would leave its pages resident for ever. */
+static void server_trim(struct timer *timer)
+{
+    struct runtime *runtime = &CONTAINER_OF(timer, struct server, trim_timer)->loop.runtime;
+
+    malloc_trim(0);
+    timer_start(runtime, timer, runtime->now_ms + TRIM_PERIOD_MS, server_trim);
 }
 
 static void server_on_refresh(struct timer *timer);
@@ -196,6 +207,7 @@ static void server_stop(struct server *server)
 {
     notify_manager("STOPPING=1");
     timer_stop(&server->loop.runtime, &server->refresh_timer);
+    timer_stop(&server->loop.runtime, &server->trim_timer);
     broker_stop(server->broker);
     listeners_close(server);
     server_turn(server);
@@ -277,6 +289,7 @@ static bool server_listen_and_serve(struct server *server, struct error *error)
 
     if (listening) {
         listeners_commit(server);
+        server_trim(&server->trim_timer);
         server_schedule_refresh(server);
         log_info("ready");
         notify_manager("READY=1");
