@@ -138,11 +138,18 @@ def history(letter):
     return [line.split("\t") for line in letter.properties["_RP_HISTORY"].splitlines()]
 
 
+class _PolledBroker(Broker):
+    def stats(self):
+        """Over a connection: so many stories poll at once that a process each time would starve them."""
+        with native.connect(self) as client:
+            return {row["name"]: row for row in client.manage("queue.list")["items"]}
+
+
 def _play(story, directory, adapters):
     policy = {name: value for name, value in {**POLICY, **story.policy}.items() if value is not None}
     retry = {"#": story.retry} if story.retry and not story.reloaded else {}
     options = {"queues": ["work", "DLQ"], "settings": {"#": policy}, "retry": retry, **story.options}
-    with Broker(directory, **options) as broker, contextlib.ExitStack() as stack:
+    with _PolledBroker(directory, **options) as broker, contextlib.ExitStack() as stack:
         story.play(Scene(story, broker.start(), adapters, stack))
 
 
