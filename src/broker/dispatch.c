@@ -33,14 +33,24 @@ static bool only_reads(const struct consumer *consumer)
     return consumer->options.browse || consumer->queue->policy.non_destructive;
 }
 
+void cursors_rewind_from(struct queue *queue, uint64_t key)
+{
+    if (key == UINT64_MAX)
+        return;
+    list_each (consumer, &queue->consumers, struct consumer, queue_link) {
+        for (unsigned level = key_level(key); level < PRIORITY_COUNT && !only_reads(consumer); level++) {
+            struct cursor *cursor = &consumer->cursors[level];
+
+            *cursor = (struct cursor){MIN(cursor->backlog, key), MIN(cursor->returned, key)};
+        }
+    }
+    queue_wake(queue);
+}
+
 void cursors_rewind(struct queue *queue)
 {
-    list_each (consumer, &queue->consumers, struct consumer, queue_link) {
-        if (!only_reads(consumer))
-            memset(consumer->cursors, 0, sizeof(consumer->cursors));
-    }
+    cursors_rewind_from(queue, 0);
     queue->passed_over = false;
-    queue_wake(queue);
 }
 
 void cursors_rewind_to(struct queue *queue, uint64_t returned_key)

@@ -8,11 +8,13 @@ struct group {
     struct str name;
     struct consumer *consumer;
     struct list link;
+    uint64_t passed_key; /* the lowest that other consumers have passed for its sake, or UINT64_MAX */
 };
 
 /* The waiting entries of one group. Groups that share a hash wait for each other, which is safe. */
 struct group_hold {
     struct tree keys;
+    uint64_t passed_key;
 };
 
 /* The hash is stored, so it takes no random key. */
@@ -42,16 +44,20 @@ bool group_admits(const struct consumer *consumer, const struct entry *entry)
     if (entry->message->headers.group.len == 0)
         return true;
     if (queue->group_holds.count > 0) {
-        const struct group_hold *hold =
-            idmap_get(&queue->group_holds, group_hash(entry->message->headers.group));
+        struct group_hold *hold = idmap_get(&queue->group_holds, group_hash(entry->message->headers.group));
 
-        if (hold != NULL && tree_ceiling(&hold->keys, 0)->key < entry->node.key)
+        if (hold != NULL && tree_ceiling(&hold->keys, 0)->key < entry->node.key) {
+            hold->passed_key = MIN(hold->passed_key, entry->node.key);
             return false;
+        }
     }
 
-    const struct group *group = map_get(&queue->groups, pin_of(queue, entry->message, &bucket));
+    struct group *group = map_get(&queue->groups, pin_of(queue, entry->message, &bucket));
 
-    return group == NULL || group->consumer == consumer;
+    if (group == NULL || group->consumer == consumer)
+        return true;
+    group->passed_key = MIN(group->passed_key, entry->node.key);
+    return false;
 }
 
 static void group_free(struct queue *queue, struct group *group)
@@ -76,23 +82,25 @@ bool group_assign(struct consumer *consumer, const struct message *message)
 
     if (first && !message->headers.ends_group && !(consumer->options.pull && consumer->options.presettled)) {
         group = xmalloc(sizeof(*group));
-        *group = (struct group){.name = str_dup(pin), .consumer = consumer};
+        *group = (struct group){.name = str_dup(pin), .consumer = consumer, .passed_key = UINT64_MAX};
         map_put(&queue->groups, group->name, group);
         list_append(&consumer->groups, &group->link);
     } else if (!first && message->headers.ends_group) {
+        cursors_rewind_from(queue, group->passed_key);
         group_free(queue, group);
-        cursors_rewind(queue);
     }
     return first;
 }
 
 void groups_release(struct consumer *consumer)
 {
-    if (list_empty(&consumer->groups))
-        return;
-    for (struct group *group; (group = list_pop(&consumer->groups, struct group, link)) != NULL;)
+    uint64_t passed_key = UINT64_MAX;
+
+    for (struct group *group; (group = list_pop(&consumer->groups, struct group, link)) != NULL;) {
+        passed_key = MIN(passed_key, group->passed_key);
         group_free(consumer->queue, group);
-    cursors_rewind(consumer->queue);
+    }
+    cursors_rewind_from(consumer->queue, passed_key);
 }
 
 void group_hold(struct queue *queue, const struct entry *entry)
@@ -102,6 +110,7 @@ void group_hold(struct queue *queue, const struct entry *entry)
 
     if (hold == NULL) {
         hold = xcalloc(1, sizeof(*hold));
+        hold->passed_key = UINT64_MAX;
         idmap_put(&queue->group_holds, entry->group, hold);
     }
     key->key = entry->node.key;
@@ -115,9 +124,11 @@ void group_unhold(struct queue *queue, const struct entry *entry)
 
     tree_remove(&hold->keys, key);
     free(key);
+    /* An open breaker's cursors may be beyond the entry itself, and the rest must not overtake it. */
+    cursors_rewind_from(queue, breaker_is_open(queue) ? 0 : hold->passed_key);
+    hold->passed_key = UINT64_MAX;
     if (hold->keys.root == NULL)
         free(idmap_remove(&queue->group_holds, entry->group));
-    cursors_rewind(queue);
 }
 
 static void free_key(struct tree_node *key, void *context)

@@ -199,6 +199,8 @@ void queue_dispatch(struct queue *queue);
 /* Makes consumers look again at everything that they have passed over, or at one returned entry. */
 void cursors_rewind(struct queue *queue);
 void cursors_rewind_to(struct queue *queue, uint64_t returned_key);
+/* The same for all from a key on. UINT64_MAX does nothing. */
+void cursors_rewind_from(struct queue *queue, uint64_t key);
 
 /* mark.c */
 void mark_note_admitted(struct queue *queue, const struct entry *entry);

@@ -248,6 +248,36 @@ static void test_a_dead_letter_may_return_to_its_last_value_queue(void **state)
     rig_close(rig);
 }
 
+static void test_the_end_of_a_group_or_of_its_wait_rereads_no_other_backlog(void **state)
+{
+    struct rig *rig = rig_open(SETTINGS(SETTING("#", SET("redelivery-delay", 10))), "", 16 * KIB);
+
+    (void)state;
+    worker_open(rig, "q", 1);
+    for (int number = 0; number < 1000; number++)
+        send_in_group(rig, number, "slow");
+    rig_advance(rig, 2000);
+
+    struct worker *fast = worker_open(rig, "q", 1);
+    uint64_t reads = fake_disk_reads(rig->disk);
+
+    for (int round = 0; round < 10; round++) {
+        send_in_group(rig, 1, "fast");
+
+        struct send last = rig_message("q", 2);
+
+        last.headers.group = STR("fast");
+        last.headers.ends_group = true;
+        rig_send(rig, last);
+        worker_settle(fast, 1, OUTCOME_FAIL);
+        rig_advance(rig, 20);
+        worker_settle(fast, 1, OUTCOME_ACK);
+        worker_settle(fast, 2, OUTCOME_ACK);
+    }
+    assert_in_range(fake_disk_reads(rig->disk) - reads, 0, 40);
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -262,6 +292,7 @@ int main(void)
         cmocka_unit_test(test_what_a_reader_has_passed_is_consumed_once_the_queue_is_destructive),
         cmocka_unit_test(test_a_refusal_goes_with_its_message),
         cmocka_unit_test(test_a_dead_letter_may_return_to_its_last_value_queue),
+        cmocka_unit_test(test_the_end_of_a_group_or_of_its_wait_rereads_no_other_backlog),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
