@@ -96,8 +96,20 @@ void entry_return(struct queue *queue, struct entry *entry, uint64_t ticket)
     queue_wake(queue);
 }
 
+/* Readers never look back, so for them an entry that falls due has to come after all others. */
+static void entry_renumber(struct queue *queue, struct entry *entry)
+{
+    entry_hold(queue, entry);
+    journal_remove(queue, entry);
+    entry->node.key = ++queue->levels[key_level(entry->node.key)].last_key;
+    journal_add(queue, entry, NEVER, 0);
+    journal_state(queue, entry, 0);
+}
+
 void entry_end_wait(struct queue *queue, struct entry *entry)
 {
+    if (queue->policy.non_destructive && entry->deliveries == 0)
+        entry_renumber(queue, entry);
     entry->overdue = true;
     entry->on_probation = false;
     entry_return(queue, entry, entry->durable ? queue->failure_ticket : 0);

@@ -278,6 +278,31 @@ static void test_the_end_of_a_group_or_of_its_wait_rereads_no_other_backlog(void
     rig_close(rig);
 }
 
+static void test_a_reader_gets_scheduled_messages_that_fall_due_out_of_order(void **state)
+{
+    struct rig *rig = rig_open("", "", 0);
+
+    (void)state;
+    rig_declare(rig, "q", FLAG("non-destructive"), 1);
+
+    struct worker *worker = worker_open(rig, "q", 5);
+
+    for (int64_t number = 2; number >= 1; number--) {
+        struct send send = rig_message("q", (int)number);
+
+        send.deliver_at_ms = rig->fake.runtime.wall_ms + number * 1000;
+        rig_send(rig, send);
+    }
+    rig_advance(rig, 3000);
+    assert_int_equal(worker->received, 2);
+    rig_crash(rig, 0);
+    worker = worker_open(rig, "q", 5);
+    worker_settle(worker, 1, OUTCOME_ACK);
+    worker_settle(worker, 2, OUTCOME_ACK);
+    assert_int_equal(worker->received, 2);
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -293,6 +318,7 @@ int main(void)
         cmocka_unit_test(test_a_refusal_goes_with_its_message),
         cmocka_unit_test(test_a_dead_letter_may_return_to_its_last_value_queue),
         cmocka_unit_test(test_the_end_of_a_group_or_of_its_wait_rereads_no_other_backlog),
+        cmocka_unit_test(test_a_reader_gets_scheduled_messages_that_fall_due_out_of_order),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
