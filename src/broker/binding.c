@@ -2,6 +2,7 @@
 #include "broker/internal.h"
 
 #define KEY_BYTES_MAX 1024
+#define ARGUMENTS_MAX 256
 
 static struct list *inbound_of(const struct binding_spec *spec)
 {
@@ -100,6 +101,8 @@ static bool binding_check(struct session *session, const struct binding_spec *sp
                          STR_ARG(spec->source->spec.name));
     if (spec->key.len > KEY_BYTES_MAX)
         return error_set(error, ERROR_LIMIT, "a binding's key may have at most %d bytes", KEY_BYTES_MAX);
+    if (spec->arguments.count > ARGUMENTS_MAX)
+        return error_set(error, ERROR_LIMIT, "a binding may have at most %d arguments", ARGUMENTS_MAX);
     if (!session_may(session, PERMISSION_CONSUME, spec->source->spec.name, STR(""), error))
         return false;
     if (spec->queue == NULL)

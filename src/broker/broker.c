@@ -101,6 +101,8 @@ static bool open_store(struct broker *broker, struct store_options options, stru
 
 static void resume_queue(struct queue *queue)
 {
+    if (queue->policy.purge_on_no_consumers)
+        queue->counters.discarded += queue_clear(queue);
     queue->may_expire = queue_amount(queue).count > queue->amounts[PLACE_BACKLOG].count;
     if (queue_ready(queue).count > 0)
         expiry_watch(queue, 0);
@@ -266,6 +268,7 @@ void broker_close(struct broker **broker_pointer)
     ASSERT(list_empty(&broker->clients));
     broker->offline = true;
     free_state(broker);
+    map_free(&broker->holdings);
     upkeep_stop(broker);
     if (broker->store != NULL)
         store_close(&broker->store);

@@ -112,11 +112,6 @@ struct str client_name(const struct client *client)
     return client->name;
 }
 
-struct broker *client_broker(const struct client *client)
-{
-    return client->broker;
-}
-
 const struct acceptor_config *client_acceptor(const struct client *client)
 {
     return client->info.acceptor;

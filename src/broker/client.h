@@ -9,6 +9,7 @@
 #define CLIENT_SESSIONS_MAX 4096
 #define CLIENT_CONSUMERS_MAX 16384
 #define CLIENT_TRANSACTIONS_MAX 4096
+#define CLIENT_SELECTOR_BYTES_MAX (8 * MIB)
 
 struct client;
 struct session;
@@ -41,7 +42,6 @@ void client_set_congested(struct client *client, bool congested);
 bool client_set_id(struct client *client, struct str id, bool unique, struct error *error);
 /* Its client id, or else a generated name. Messages carry it as their sender. */
 struct str client_name(const struct client *client);
-struct broker *client_broker(const struct client *client);
 const struct acceptor_config *client_acceptor(const struct client *client);
 /* Strips the acceptor's anycast or multicast prefix, if there is one, and then sets `*routing`. */
 struct str client_strip_prefix(const struct client *client, struct str name, enum routing *routing);

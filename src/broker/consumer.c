@@ -74,6 +74,9 @@ static bool consumer_check(struct session *session, struct queue *queue,
     if (session->client->consumer_count >= CLIENT_CONSUMERS_MAX)
         return error_set(error, ERROR_LIMIT, "a connection may have at most %d consumers",
                          CLIENT_CONSUMERS_MAX);
+    if (options->filter.len > CLIENT_SELECTOR_BYTES_MAX - session->client->selector_bytes)
+        return error_set(error, ERROR_LIMIT, "a connection's selectors may have at most %zu MiB together",
+                         CLIENT_SELECTOR_BYTES_MAX / MIB);
     if (options->name.len > NAME_BYTES_MAX)
         return error_set(error, ERROR_LIMIT, "a consumer's name may have at most %d bytes", NAME_BYTES_MAX);
     if (counts && (queue->has_sole_consumer || (options->sole && queue->consumer_count > 0)))
@@ -151,6 +154,7 @@ struct consumer *consumer_open(struct session *session, struct queue *queue,
     list_init(&consumer->deliveries);
     list_append(&client->consumers, &consumer->client_link);
     client->consumer_count++;
+    client->selector_bytes += options->filter.len;
     consumer_attach(consumer);
     return consumer;
 }
@@ -259,6 +263,8 @@ void consumer_close(struct consumer **consumer_pointer, enum outcome outcome)
     timer_stop(runtime, &consumer->patience_timer);
     list_remove(&consumer->client_link);
     consumer->client->consumer_count--;
+    consumer->client->selector_bytes -= consumer->options.filter.len;
+    consumer->client->held_bytes -= consumer->held.bytes;
     consumer->session = NULL;
     consumer->client = NULL;
     consumer_unref(consumer);

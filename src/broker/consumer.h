@@ -21,7 +21,8 @@ struct delivery {
 struct consumer_ops {
     /* Whether it has credit for one more. After a no, call consumer_wake when that changes. */
     bool (*ready)(void *context);
-    /* For a browser or a presettled consumer, the delivery lasts only for the call. */
+    /* For a browser or a presettled consumer, the delivery lasts only for the call. Any other may be settled
+     * at once. */
     void (*deliver)(void *context, struct delivery *delivery);
     /* Answers consumer_drain: credit, or the queue, has run out. */
     void (*drained)(void *context);

@@ -6,6 +6,8 @@
 /* A consumer that settles nothing cannot pin more than this. */
 #define HELD_BYTES_MAX (256 * MIB)
 #define HELD_COUNT_MAX 1000000
+/* Nor can many on one connection. Beyond it each gets one message at a time, so that none starves. */
+#define CLIENT_HELD_BYTES_MAX (512 * MIB)
 
 enum pick {
     PICK_FOUND,
@@ -92,7 +94,8 @@ static bool consumer_may_see(const struct consumer *consumer, const struct messa
 
 static bool consumer_wants(const struct consumer *consumer, const struct entry *entry)
 {
-    if (consumer->filter != NULL && !filter_matches(consumer->filter, entry->message))
+    if (consumer->filter != NULL &&
+        !filter_matches_counting(consumer->filter, entry->message, &consumer->queue->broker->filter_work))
         return false;
     if (consumer->queue->screened && !consumer_may_see(consumer, entry->message))
         return false;
@@ -203,6 +206,8 @@ static bool queue_serves(struct queue *queue, const struct consumer *consumer)
         return false;
     if (breaker_is_open(queue) && timer_running(&queue->breaker->probe_timer))
         return false;
+    if (consumer->client->held_bytes >= CLIENT_HELD_BYTES_MAX && consumer->held.count > 0)
+        return false;
     return (queue->active == NULL || queue->active == consumer) && !consumer->silent &&
            consumer->held.bytes < HELD_BYTES_MAX && consumer->held.count < HELD_COUNT_MAX;
 }
@@ -306,13 +311,16 @@ void queue_dispatch(struct queue *queue)
     int steps = STEPS_A_TURN;
 
     queue->refs++;
+    queue->broker->filter_work = 0;
     while (!list_empty(&queue->awake) && (queue->draining > 0 || queue_ready(queue).count > 0)) {
         struct consumer *consumer = list_first(&queue->awake, struct consumer, turn_link);
         struct list *last_unserved = queue->unserved.prev;
 
         serve(queue, consumer);
         /* Setting a consumer aside is no step, or many of them could use up every turn. */
-        if (queue->unserved.prev == last_unserved && --steps == 0) {
+        if (queue->unserved.prev == last_unserved)
+            steps = queue->broker->filter_work < FILTER_WORK_A_TURN ? steps - 1 : 0;
+        if (steps == 0) {
             queue_wake(queue);
             break;
         }

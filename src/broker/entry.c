@@ -2,14 +2,14 @@
 
 _Static_assert(sizeof(struct entry) <= 88, "an entry must fit a 96-byte allocation");
 
-void blob_retain(struct broker *broker, uint64_t blob)
+static void blob_retain(struct broker *broker, uint64_t blob)
 {
     bool known = blob == 0 || store_retain(broker->store, blob);
 
     ASSERT(known);
 }
 
-void blob_release(struct broker *broker, uint64_t blob)
+static void blob_release(struct broker *broker, uint64_t blob)
 {
     if (blob != 0 && store_release(broker->store, blob))
         large_forget(broker, blob);

@@ -80,7 +80,5 @@ void message_adopt(struct broker *broker, struct message *message);
 /* Writes what is not written yet, and returns the original's blob. */
 uint64_t message_store(struct broker *broker, struct message *message);
 void message_owner_release(struct message_owner *owner, struct message *message);
-void blob_retain(struct broker *broker, uint64_t blob);
-void blob_release(struct broker *broker, uint64_t blob);
 
 #endif

@@ -20,6 +20,8 @@ void sessions_close_all(struct client *client);
 void sessions_refresh(struct broker *broker);
 void sessions_recheck(struct broker *broker);
 const struct resource_limit *resource_limit_of(const struct broker *broker, struct str user);
+struct holdings holdings_of(const struct broker *broker, struct str user);
+void holdings_add(struct broker *broker, struct str user, int sessions, int queues);
 
 /* destination.c */
 struct destination {

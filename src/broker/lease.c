@@ -26,6 +26,8 @@ void consumer_uncount(struct consumer *consumer, const struct entry *entry)
 {
     consumer->held.count--;
     consumer->held.bytes -= entry->message->encoded.len;
+    if (consumer->client != NULL)
+        consumer->client->held_bytes -= entry->message->encoded.len;
     consumer->suspects -= entry->losses > 0;
     /* It may never poll again. */
     if (consumer->options.pull && consumer->held.count == 0)
@@ -144,6 +146,7 @@ static void consumer_take(struct consumer *consumer, struct entry *entry, struct
         consumer->alive_ms = queue->broker->runtime->now_ms;
     consumer->held.count++;
     consumer->held.bytes += entry->message->encoded.len;
+    consumer->client->held_bytes += entry->message->encoded.len;
     if (!timer_running(&consumer->ack_timer))
         consumer_watch_acks(consumer);
 }

@@ -61,6 +61,8 @@ static void queue_define(struct queue *queue, const struct queue_spec *spec,
 {
     struct arena former = queue->arena;
 
+    holdings_add(queue->broker, queue->origin.user, 0, -1);
+    holdings_add(queue->broker, origin->user, 0, 1);
     queue->arena = (struct arena){0};
     queue->spec.filter = arena_str(&queue->arena, spec->filter);
     queue->spec.attributes = props_copy(spec->attributes, &queue->arena);
@@ -168,9 +170,9 @@ struct queue *queue_establish(struct broker *broker, const struct queue_spec *gi
     return queue;
 }
 
-/* Whoever sets a dead-letter exchange sends through it. With the default exchange and no key of its own, that
- * reaches whichever queue a message names; and on a wildcard address it would forward messages that its owner
- * may not read. */
+/* Whoever sets a dead-letter exchange takes from the queue, and sends through it. With the default exchange
+ * and no key of its own, that reaches whichever queue a message names; and on a wildcard address it would
+ * forward messages that its owner may not read. */
 static bool may_set_attributes(struct session *session, const struct queue_spec *spec, struct error *error)
 {
     struct broker *broker = session_broker(session);
@@ -180,6 +182,8 @@ static bool may_set_attributes(struct session *session, const struct queue_spec 
         return false;
     if (policy.dead_letter_exchange.ptr == NULL)
         return true;
+    if (!session_may(session, PERMISSION_CONSUME, spec->address, spec->name, error))
+        return false;
     if (address_is_wild(broker, spec->address) ||
         (policy.dead_letter_exchange.len == 0 && policy.dead_letter_key.ptr == NULL))
         return session_may(session, PERMISSION_MANAGE, broker->config->management_address, STR(""), error);
@@ -196,14 +200,10 @@ static bool check_queue_count(struct session *session, struct error *error)
 {
     struct broker *broker = session_broker(session);
     const struct resource_limit *limit = resource_limit_of(broker, session_user(session));
-    int64_t count = 0;
-    struct queue *queue;
 
     if (limit == NULL || limit->max_queues < 0)
         return true;
-    map_each (queue, &broker->queues)
-        count += str_eq(queue->origin.user, limit->user);
-    return count < limit->max_queues ||
+    return holdings_of(broker, limit->user).queues < limit->max_queues ||
            error_set(error, ERROR_LIMIT, "user '%.*s' has reached max-queues of %" PRId64,
                      STR_ARG(limit->user), limit->max_queues);
 }
@@ -382,6 +382,7 @@ void queue_remove(struct queue *queue)
     struct queue *parking = queue->parking.len > 0 ? map_get(&broker->queues, queue->parking) : NULL;
 
     journal_queue_gone(queue);
+    holdings_add(broker, queue->origin.user, 0, -1);
     map_remove(&broker->queues, queue->spec.name);
     tree_remove(&broker->queues_by_id, &queue->by_id);
     list_remove(&queue->binding.source_link);

@@ -107,7 +107,8 @@ static void scan_visit(struct scan *scan, struct entry *entry)
     if (entry->place == PLACE_WAITING)
         scanned.due_ms = add_saturating(runtime->wall_ms, entry->due.key - runtime->now_ms);
     scan->key = entry->node.key + 1;
-    if (scan->filter == NULL || filter_matches(scan->filter, scanned.message)) {
+    if (scan->filter == NULL ||
+        filter_matches_counting(scan->filter, scanned.message, &scan->queue->broker->filter_work)) {
         scan->visiting = true;
         scan->paused = scan->ops->visit(scan->context, scan, &scanned) == SCAN_PAUSE;
         scan->visiting = false;
@@ -136,7 +137,9 @@ static void scan_run(struct scan *scan)
 {
     struct queue *queue = scan->queue;
 
-    for (int left = SCAN_STEPS_A_TURN; left > 0 && !scan->paused; left--) {
+    queue->broker->filter_work = 0;
+    for (int left = SCAN_STEPS_A_TURN;
+         left > 0 && !scan->paused && queue->broker->filter_work < FILTER_WORK_A_TURN; left--) {
         struct entry *entry = queue->address != NULL && queue->damage == NULL ? scan_next(scan) : NULL;
 
         if (entry == NULL) {

@@ -2,6 +2,7 @@
 #include "broker/internal.h"
 
 #define DUPLICATE_ID_BYTES_MAX (64 * KIB)
+#define MORE_KEYS_MAX 1024
 
 struct sending {
     struct session *session;
@@ -40,6 +41,8 @@ static bool check_sizes(const struct send *send, struct error *error)
     if (send->duplicate_id.len > DUPLICATE_ID_BYTES_MAX)
         return error_set(error, ERROR_LIMIT, "a duplicate id may have at most %zu bytes",
                          DUPLICATE_ID_BYTES_MAX);
+    if (send->more_keys.count > MORE_KEYS_MAX)
+        return error_set(error, ERROR_LIMIT, "CC and BCC may have at most %d keys together", MORE_KEYS_MAX);
     if (send->transaction != NULL && send->transaction->count >= TRANSACTION_STEPS_MAX)
         return error_set(error, ERROR_LIMIT, "a transaction may hold at most %d messages",
                          TRANSACTION_STEPS_MAX);

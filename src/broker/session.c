@@ -37,15 +37,31 @@ const struct resource_limit *resource_limit_of(const struct broker *broker, stru
     return NULL;
 }
 
-static int64_t count_sessions(const struct broker *broker, struct str user)
+struct holdings holdings_of(const struct broker *broker, struct str user)
 {
-    int64_t count = 0;
+    const struct holdings *holdings = map_get(&broker->holdings, user);
 
-    list_each (client, &broker->clients, struct client, link) {
-        list_each (session, &client->sessions, struct session, link)
-            count += str_eq(session_user(session), user);
+    return holdings != NULL ? *holdings : (struct holdings){0};
+}
+
+void holdings_add(struct broker *broker, struct str user, int sessions, int queues)
+{
+    struct holdings *holdings = map_get(&broker->holdings, user);
+
+    if (user.len == 0)
+        return;
+    if (holdings == NULL) {
+        holdings = xmalloc(sizeof(*holdings));
+        *holdings = (struct holdings){.user = str_dup(user)};
+        map_put(&broker->holdings, holdings->user, holdings);
     }
-    return count;
+    holdings->sessions += sessions;
+    holdings->queues += queues;
+    if (holdings->sessions > 0 || holdings->queues > 0)
+        return;
+    map_remove(&broker->holdings, user);
+    str_free(&holdings->user);
+    free(holdings);
 }
 
 static bool session_check(const struct client *client, struct error *error)
@@ -60,7 +76,7 @@ static bool session_check(const struct client *client, struct error *error)
         return error_set(error, ERROR_LIMIT, "a connection may have at most %d sessions",
                          CLIENT_SESSIONS_MAX);
     if (limit != NULL && limit->max_sessions >= 0 &&
-        count_sessions(client->broker, limit->user) >= limit->max_sessions)
+        holdings_of(client->broker, limit->user).sessions >= limit->max_sessions)
         return error_set(error, ERROR_LIMIT, "user '%.*s' has reached max-sessions of %" PRId64,
                          STR_ARG(limit->user), limit->max_sessions);
     return true;
@@ -89,6 +105,7 @@ void session_finish_login(struct client *client)
     client->account->refs++;
     list_append(&client->sessions, &session->link);
     client->session_count++;
+    holdings_add(client->broker, session_user(session), 1, 0);
     report_login(client, session, NULL);
 }
 
@@ -144,6 +161,7 @@ void session_close(struct session **session_pointer)
     *session_pointer = NULL;
     list_remove(&session->link);
     session->client->session_count--;
+    holdings_add(session->client->broker, session_user(session), -1, 0);
     account_unref(&session->account);
     free(session);
 }

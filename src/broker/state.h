@@ -27,6 +27,16 @@ struct log_limit {
     uint64_t skipped;
 };
 
+/* A dispatch or a scan lets others have their turn once its selectors have taken this many steps. */
+#define FILTER_WORK_A_TURN (4 * MIB)
+
+/* What a user has, for resource-limit-settings. */
+struct holdings {
+    struct str user;
+    int64_t sessions;
+    int64_t queues;
+};
+
 struct broker {
     struct runtime *runtime;
     struct config *config;
@@ -61,12 +71,15 @@ struct broker {
 
     struct list clients;
     struct map client_ids;
+    struct map holdings; /* by user */
     struct map branches;
     struct idmap large_bodies;    /* by the blob of their message */
     struct idmap unstored_bodies; /* by the id of their message */
     struct list temporary_watches;
     struct list room_waits;
     bool room_may_be_free;
+
+    size_t filter_work; /* of the dispatch or scan that is running */
 
     /* Work for the next turn. */
     struct list busy_queues;
@@ -390,7 +403,9 @@ struct client {
     size_t consumer_count;
     size_t transaction_count;
     size_t upload_count;
-    bool uploads_durably; /* its last large message was durable */
+    size_t selector_bytes; /* of its consumers */
+    size_t held_bytes;     /* likewise */
+    bool uploads_durably;  /* its last large message was durable */
 };
 
 /* An entry on its way into a queue, with what admitting it needs to know of its message. */

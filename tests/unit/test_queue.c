@@ -136,6 +136,19 @@ static void test_a_last_value_queue_keeps_the_latest_across_a_crash(void **state
     rig_close(rig);
 }
 
+static void test_a_restart_leaves_no_consumers_and_so_purges(void **state)
+{
+    struct rig *rig = rig_open("", "", 0);
+
+    (void)state;
+    rig_declare(rig, "q", FLAG("purge-on-no-consumers"), 1);
+    worker_open(rig, "q", 1);
+    rig_send_range(rig, "q", 1, 3);
+    rig_crash(rig, 0);
+    assert_int_equal(rig_stats(rig, "q").discarded, 3);
+    rig_close(rig);
+}
+
 static void test_a_ring_drops_its_head(void **state)
 {
     struct rig *rig = rig_open("", "", 0);
@@ -375,6 +388,7 @@ int main(void)
         cmocka_unit_test(test_an_exclusive_queue_fails_over),
         cmocka_unit_test(test_groups_stay_with_their_consumer_until_it_leaves),
         cmocka_unit_test(test_a_last_value_queue_keeps_the_latest_across_a_crash),
+        cmocka_unit_test(test_a_restart_leaves_no_consumers_and_so_purges),
         cmocka_unit_test(test_a_ring_drops_its_head),
         cmocka_unit_test(test_a_non_destructive_queue_shows_everything_to_everybody),
         cmocka_unit_test(test_dispatch_waits_for_enough_consumers_or_for_its_delay),
