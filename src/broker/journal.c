@@ -245,7 +245,7 @@ static bool put_step(struct buf *buf, const struct broker *broker, const struct 
     buf_put_u8(buf, step->arrival.level);
     buf_put_signed(buf, step->arrival.deliver_at_ms);
     buf_put_u8(buf, step->arrival.last_value.ptr != NULL);
-    buf_put_sized(buf, step->arrival.last_value);
+    buf_put_sized(buf, step->arrival.last_value.ptr != NULL ? step->arrival.last_value : STR(""));
     return step->arrival.entry->durable;
 }
 
