@@ -16,5 +16,6 @@ bool sasl_read_plain(struct str response, struct str *user_r, struct str *passwo
 {
     struct str acting_for;
 
-    return str_cut(response, STR("\0"), &acting_for, &response) && str_cut(response, STR("\0"), user_r, password_r);
+    return str_cut(response, STR("\0"), &acting_for, &response) &&
+           str_cut(response, STR("\0"), user_r, password_r);
 }
