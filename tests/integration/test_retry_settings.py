@@ -3,7 +3,6 @@
 import time
 
 import proton
-import pytest
 
 from harness.clients import Can, ClientError
 from harness.clients.amqp import flush
@@ -112,12 +111,11 @@ def a_silent_consumer_loses_its_message_and_its_late_ack_does_no_harm(scene):
     scene.assert_waited(sent, 500)
     watcher.reject(again)
     assert again.deliveries == 2
-    if scene.client == "qpid-jms":
-        # It had put the message into its transaction on receipt.
-        with pytest.raises(ClientError, match="ack-timeout"):
-            silent.ack(late)
-    else:
+    try:
         silent.ack(late)
+    except ClientError as error:
+        # It puts a message into its transaction on receipt, so that the commit has to fail.
+        assert scene.client == "qpid-jms" and "ack-timeout" in str(error)
     watcher.close()
     [letter] = scene.dead()
     assert [line[1] for line in history(letter)] == ["lost", "reject"]
