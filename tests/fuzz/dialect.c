@@ -21,18 +21,18 @@ static bool is_preamble(const struct dialect *dialect, struct str bytes)
 
 static size_t stated_size(const struct dialect *dialect, struct str bytes)
 {
-    struct reader reader = reader_make(str_skip(bytes, dialect->length_at));
+    if (dialect->textual)
+        return strnlen(bytes.ptr, bytes.len) + 1;
+    if (is_preamble(dialect, bytes))
+        return PREAMBLE_BYTES;
+    if (strcmp(dialect->name, "core") == 0 && str_starts(bytes, STR("ARTEMIS")))
+        return strlen("ARTEMIS");
+    struct reader reader = {bytes.ptr, bytes.len, false};
+
+    read_bytes(&reader, dialect->length_at);
     size_t size = read_u32(&reader) + dialect->uncounted;
 
-    if (dialect->textual)
-        size = strnlen(bytes.ptr, bytes.len) + 1;
-    else if (is_preamble(dialect, bytes))
-        size = PREAMBLE_BYTES;
-    else if (strcmp(dialect->name, "core") == 0 && str_starts(bytes, STR("ARTEMIS")))
-        size = strlen("ARTEMIS");
-    else if (reader.failed || size == 0)
-        size = SIZE_MAX;
-    return size;
+    return reader.failed || size == 0 ? SIZE_MAX : size;
 }
 
 size_t dialect_frame_size(const struct dialect *dialect, struct str bytes)
