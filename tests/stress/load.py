@@ -113,6 +113,7 @@ class Load:
         self._stop.set()
         for thread in self._threads:
             thread.join()
+        print(dict(sorted(self.ledger.counts.items())))
 
     def _going(self, pause=0):
         return not self._stop.wait(pause) and time.monotonic() < self._deadline
@@ -188,5 +189,4 @@ def audit(broker, ledger):
     for data in take_all(broker, "DLQ"):
         ledger.buried(data)
     print(f"{len(ledger.confirmed)} confirmed, {len(ledger.dead)} dead letters, {len(left)} left")
-    print(dict(sorted(ledger.counts.items())))
     assert ledger.audit(left) == []

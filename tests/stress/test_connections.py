@@ -1,6 +1,7 @@
 """10,000 idle connections on each protocol."""
 
 import contextlib
+import os
 import resource
 
 import pytest
@@ -9,7 +10,7 @@ from harness import bare, usage, wait_until
 from harness.certificates import Authority
 from harness.usage import KIB
 
-COUNT = 10_000
+COUNT = int(os.environ.get("CONNECTIONS", 10_000))
 LOGIN = ("app", "secret")
 
 
@@ -57,4 +58,5 @@ def test_idle_tls_connections(make_broker, tmp_path):
     authority = Authority(tmp_path)
     authority.issue("broker")
     broker = make_broker(**options(f"sslEnabled=true;keyStorePath={tmp_path}/broker.pem"))
+    # OpenSSL itself keeps 14 to 18 KiB, by the key exchange.
     assert cost_of_each(broker, "native", authority.client_context()) <= 24 * KIB

@@ -20,7 +20,8 @@ def test_soak(make_broker, adapters):
     broker = make_broker(**OPTIONS)
     samples = {measure: [] for measure in SLACK}
     old = [f"old {number}".encode() for number in range(SAMPLES)]
-    bulk = broker.spawn("perf", "--rate", 1000, "--duration", SECONDS, "--fail-times", 1, "--json")
+    pace = ["--rate", 1000, "--duration", SECONDS, "--receive-timeout", 60000]
+    bulk = broker.spawn("perf", *pace, "--fail-times", 1, "--json")
     with Load(broker, adapters, rate=5, seconds=2 * SECONDS) as load:
         start = time.monotonic()
         for number, body in enumerate(old, 1):

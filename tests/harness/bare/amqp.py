@@ -1,3 +1,5 @@
+import collections
+
 from proton import Described, Message, symbol
 
 from ..amqp_wire import PLAIN_HEADER, SASL_HEADER, composite, decode, encode, frame, section
@@ -14,6 +16,7 @@ def _performative(kind, channel=0, payload=b"", **fields):
 class Amqp(Bare):
     def greet(self):
         self.channel, self.sent, self.senders = -1, 0, {}
+        self.counts, self.allowed = collections.Counter(), collections.Counter()  # by handle
         if self.login:
             response = "\0{}\0{}".format(*self.login).encode()
             self.write(SASL_HEADER + _performative("init", mechanism="PLAIN", response=response))
@@ -29,6 +32,8 @@ class Amqp(Bare):
         error = received.error or (received.state and received.state.error)
         if error or received.code:
             raise Refused(error.description if error else "the login has failed")
+        if received.kind == "flow" and received.handle is not None:
+            self.allowed[received.handle] = received.count + received.credit
         if received.kind == "transfer":
             self.deliveries.append(data)
         return None if received.kind in ("transfer", "empty") else received
@@ -37,6 +42,10 @@ class Amqp(Bare):
         while (received := self.answer()).kind != kind:
             pass
         return received
+
+    def repeat(self, count, request):
+        for _ in range(count):
+            request()
 
     def open_session(self):
         self.channel += 1
@@ -54,11 +63,12 @@ class Amqp(Bare):
             self.expect("detach")
         return handle
 
-    def _transfers(self, address, payload, target=None):
+    def transfers(self, address, payload, target=None):
         if address not in self.senders:
             target = target or composite("target", address=address, capabilities=address and "queue")
             self.senders[address] = self._attach(False, target=target)
         self.sent += 1
+        self.counts[self.senders[address]] += 1
         fields = {"handle": self.senders[address], "id": self.sent - 1, "tag": b"t", "format": 0}
         pieces = [payload[at : at + _FRAME_BYTES] for at in range(0, len(payload), _FRAME_BYTES)]
         return b"".join(
@@ -67,18 +77,20 @@ class Amqp(Bare):
         )
 
     def publication(self, address, body, durable=True):
-        return self._transfers(address, section(0x70, [durable]) + section(0x75, body))
+        return self.transfers(address, section(0x70, [durable]) + section(0x75, body))
 
     def send(self, address, body=b"x", **options):
         self.send_encoded(self.publication(address, body, **options))
 
-    def send_encoded(self, transfers):
-        self.write(transfers)
+    def send_encoded(self, frames):
+        while self.counts - self.allowed:
+            self.expect("flow")
+        self.write(frames)
         self.expect("disposition")
 
     def relay(self, address):
         """Sends through a link without an address."""
-        self.send_encoded(self._transfers(None, bytes(Message("x", address=address).encode())))
+        self.send_encoded(self.transfers(None, bytes(Message("x", address=address).encode())))
 
     def subscribe(self, queue, capabilities="queue", **source):
         handle = self._attach(
@@ -99,10 +111,10 @@ class Amqp(Bare):
 
     def begin(self):
         request = section(0x77, composite("declare"))
-        self.send_encoded(self._transfers("coordinator", request, composite("coordinator")))
+        self.send_encoded(self.transfers("coordinator", request, composite("coordinator")))
 
     def manage(self):
         names = {"_AMQ_ResourceName": "broker", "_AMQ_OperationName": "getQueueNames"}
         self.send_encoded(
-            self._transfers("activemq.management", bytes(Message("[]", properties=names).encode()))
+            self.transfers("activemq.management", bytes(Message("[]", properties=names).encode()))
         )

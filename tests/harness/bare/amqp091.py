@@ -43,7 +43,7 @@ class Amqp091(Bare):
             {"capabilities": {"authentication_failure_close": True, "consumer_cancel_notify": True}}
         )
         self.request(10, 11, wishes + short("PLAIN") + _long(response) + short("en_US"))
-        self.write(self.method(10, 31, struct.pack(">HIH", 0, _FRAME_BYTES, 0)))
+        self.write(self.method(10, 31, struct.pack(">HIH", 2047, _FRAME_BYTES, 0)))
         self.request(10, 40, short("/") + bytes(2))
         self.open_session()
         self.request(85, 10, b"\0")

@@ -1,7 +1,9 @@
 import abc
 import collections
+import contextlib
 import itertools
 import socket
+from unittest import mock
 
 from ..support import HOST, PATIENCE
 
@@ -41,6 +43,9 @@ class Bare(abc.ABC):
         self.close()
 
     def close(self):
+        # This also ends a read or a write in another thread.
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
         self.input.close()
         self.socket.close()
 
@@ -74,6 +79,17 @@ class Bare(abc.ABC):
         while not self.deliveries:
             self.next_frame()
         return self.deliveries.popleft()
+
+    def repeat(self, count, request):
+        """Calls `request`, which must wait for one answer, that often. Many are under way at once."""
+        for start in range(0, count, 200):
+            batch = []
+            with mock.patch.multiple(self, write=batch.append, answer=lambda: None):
+                for _ in range(size := min(200, count - start)):
+                    request()
+            self.write(b"".join(batch))
+            for _ in range(size):
+                self.answer()
 
     def send(self, address, body=b"x", **options):
         """Sends to an anycast address, and waits for the confirm."""
