@@ -12,6 +12,7 @@
 #define LANE_THREADS_MAX 4
 /* About a confirm's trip to a client on this machine, and the next message's trip back. */
 #define LINGER_NS 150000
+#define QUICK_SYNC_NS 200000
 #define CROWDED_NS 1000000
 #define LINGER_BAN_NS 100000000
 
@@ -28,6 +29,8 @@ struct pool {
     struct list finished;
     /* Only the loop's thread uses the rest. */
     size_t unfinished;
+    int64_t submitted_ns;
+    int64_t last_job_ns; /* from its submission until it was collected */
     size_t thread_count;
     size_t thread_limit;
     pthread_t threads[LANE_THREADS_MAX];
@@ -107,6 +110,7 @@ void lanes_submit(struct lanes *lanes, enum lane lane, struct job *job)
     pthread_mutex_unlock(&pool->mutex);
     sem_post(&pool->wake);
     pool->unfinished++;
+    pool->submitted_ns = clock_monotonic_ns();
     if (pool->thread_count < MIN(pool->unfinished, pool->thread_limit))
         pool_add_thread(pool);
 }
@@ -121,6 +125,7 @@ static void pool_collect(struct pool *pool)
     pthread_mutex_unlock(&pool->mutex);
     for (struct job *job; (job = list_pop(&finished, struct job, link)) != NULL;) {
         pool->unfinished--;
+        pool->last_job_ns = clock_monotonic_ns() - pool->submitted_ns;
         job->done(job);
     }
 }
@@ -161,6 +166,14 @@ struct lanes *lanes_open(struct ev_loop *ev)
     ev_async_init(&lanes->finished, lanes_on_finished);
     ev_async_start(ev, &lanes->finished);
     return lanes;
+}
+
+bool lanes_sync_imminent(const struct lanes *lanes)
+{
+    const struct pool *pool = &lanes->pools[LANE_JOURNAL];
+
+    return pool->unfinished > 0 && pool->last_job_ns < QUICK_SYNC_NS &&
+           clock_monotonic_ns() - pool->submitted_ns < QUICK_SYNC_NS;
 }
 
 bool lanes_idle(const struct lanes *lanes)

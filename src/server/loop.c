@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <sys/random.h>
 
 #define CLOCK_STEP_REPORTED_MS 2000
@@ -86,6 +87,10 @@ void loop_poll(struct loop *loop, bool may_sleep)
 
     /* libev would run an event that was fed to it and then sleep all the same. */
     may_sleep = may_sleep && due_ms > loop->runtime.now_ms && ev_pending_count(loop->ev) == 0;
+    if (may_sleep && lanes_sync_imminent(loop->lanes)) {
+        may_sleep = false;
+        sched_yield();
+    }
     if (may_sleep)
         loop_set_alarm(loop, due_ms);
     ev_run(loop->ev, may_sleep ? EVRUN_ONCE : EVRUN_NOWAIT);

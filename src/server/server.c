@@ -305,10 +305,10 @@ bool server_run(const struct server_options *options)
     struct error error;
     bool ok = loop_open(&server.loop, &error);
 
-    /* Left to adapt, glibc gives chunks and buffers back to the kernel only to fault them in again, and keeps
-     * the big arrays that a backlog has outgrown. */
-    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 16 * MIB);
+    /* Left to itself, glibc gives buffers back to the kernel only to fault them in again for the next
+     * message. server_trim gives them back by the clock instead. */
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 128 * MIB);
     if (ok) {
         server_catch_signals(&server);
         server.descriptors = descriptors_raise_limit();
