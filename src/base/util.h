@@ -29,6 +29,13 @@ char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((return
 /* Returns `items` with room for at least `needed` elements, doubling `*capacity` as required. */
 void *array_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 
+/* Among thousands of queues each is cold. Asking for all of an object at once overlaps its cache misses. */
+static inline void prefetch_object(const void *object, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += 64)
+        __builtin_prefetch((const char *)object + offset, 1);
+}
+
 /* Times come from clients, so sums of them must not overflow. */
 static inline int64_t add_saturating(int64_t a, int64_t b)
 {

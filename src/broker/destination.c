@@ -104,6 +104,8 @@ bool destination_resolve(struct session *session, struct str name, enum routing 
     struct str queue_name = STR("");
 
     *destination_r = (struct destination){.address = name, .node = address_find(broker, name)};
+    if (destination_r->node != NULL)
+        prefetch_object(destination_r->node, sizeof(struct node));
     if (destination_r->node == NULL && str_cut(name, STR("::"), &destination_r->address, &queue_name))
         destination_r->node = address_find(broker, destination_r->address);
     if (destination_r->node == NULL && !name_check(destination_r->address, "address", error))

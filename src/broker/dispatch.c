@@ -18,8 +18,11 @@ enum pick {
 
 void queue_wake(struct queue *queue)
 {
-    if (!list_linked(&queue->busy_link) && queue->address != NULL)
-        list_append(&queue->broker->busy_queues, &queue->busy_link);
+    if (list_linked(&queue->busy_link) || queue->address == NULL)
+        return;
+    list_append(&queue->broker->busy_queues, &queue->busy_link);
+    if (!list_empty(&queue->awake))
+        prefetch_object(list_first(&queue->awake, struct consumer, turn_link), sizeof(struct consumer));
 }
 
 void queue_await_sync(struct queue *queue, uint64_t ticket)
