@@ -46,7 +46,9 @@ bool group_admits(const struct consumer *consumer, const struct entry *entry)
     if (queue->group_holds.count > 0) {
         struct group_hold *hold = idmap_get(&queue->group_holds, group_hash(entry->message->headers.group));
 
-        if (hold != NULL && tree_ceiling(&hold->keys, 0)->key < entry->node.key) {
+        /* What has never been dispatched comes later, whatever its priority. */
+        if (hold != NULL &&
+            (entry->place == PLACE_BACKLOG || tree_ceiling(&hold->keys, 0)->key < entry->node.key)) {
             hold->passed_key = MIN(hold->passed_key, entry->node.key);
             return false;
         }

@@ -328,6 +328,24 @@ static void test_a_waiting_retry_holds_back_only_its_own_group(void **state)
     rig_close(rig);
 }
 
+static void test_a_higher_priority_does_not_get_past_its_groups_retry(void **state)
+{
+    struct rig *rig = rig_open(BACKOFF, "", 0);
+    struct worker *worker = worker_open(rig, "q", 1);
+
+    (void)state;
+    send_in_group(rig, 1, "a");
+    worker_settle(worker, 1, OUTCOME_FAIL);
+
+    struct send urgent = rig_message("q", 2);
+
+    urgent.headers.group = STR("a");
+    urgent.headers.priority = 9;
+    rig_send(rig, urgent);
+    assert_arrives_after(worker, 2000);
+    rig_close(rig);
+}
+
 /* Answers everything for `ms`. Messages up to `poison` fail. */
 static void work_for(struct worker *worker, int64_t ms, int poison)
 {
@@ -434,6 +452,7 @@ int main(void)
         cmocka_unit_test(test_ack_timeout_counts_from_the_last_sign_of_life),
         cmocka_unit_test(test_a_hung_transaction_loses_its_message_and_may_then_crash),
         cmocka_unit_test(test_a_waiting_retry_holds_back_only_its_own_group),
+        cmocka_unit_test(test_a_higher_priority_does_not_get_past_its_groups_retry),
         cmocka_unit_test(test_the_breaker_rides_out_an_outage),
         cmocka_unit_test(test_the_breaker_does_not_shield_poison),
         cmocka_unit_test(test_a_rollback_fails_and_a_crash_in_a_transaction_blames_nobody),
