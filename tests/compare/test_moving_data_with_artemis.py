@@ -5,18 +5,17 @@ import json
 import os
 import random
 import subprocess
-import tarfile
 import time
 import uuid
-from pathlib import Path
 
 import proton
 import pytest
 from proton.utils import BlockingConnection
 
-from harness import java, native, reprise, wait_until
+from harness import native, reprise, wait_until
+from harness.artemis import artemis_script
 from harness.clients import Byte, Float, Int, Message, Short
-from harness.support import HOST, cached, run_tool
+from harness.support import HOST, run_tool
 
 OPTIONS = {
     "queues": ["core", "amqp", "later", "bad", "DLQ"],
@@ -58,13 +57,7 @@ def command(*words):
 @pytest.fixture
 def make_instance(make_broker):
     """A stopped broker of ours whose folder is an Artemis instance too, with the same loopback broker.xml."""
-    [archive] = java.jars("artemis-cli")
-
-    def unpack(folder):
-        with tarfile.open(archive) as tar:
-            tar.extractall(folder, filter="data")
-
-    [script] = cached("artemis-cli", [Path(archive).name.encode()], unpack).glob("*/bin/artemis")
+    script = artemis_script()
 
     def make():
         instance = make_broker(start=False)

@@ -1,10 +1,12 @@
 """A real Apache Artemis, to compare with. It serves Core, AMQP 1.0, STOMP and OpenWire, on loopback only."""
 
 import json
+import os
 import subprocess
 
 from . import java
 from .broker import Broker
+from .support import cached, run_tool
 
 JVM = ["-Dfile.encoding=UTF-8", "-Dorg.slf4j.simpleLogger.log.org.apache.activemq.audit=off"]
 
@@ -51,3 +53,14 @@ class Artemis(Broker):
         self.process.stdin.write(b"\n")
         self.process.stdin.flush()
         return {row["name"]: row for row in json.loads(self.process.stdout.readline())}
+
+
+def artemis_script():
+    """The `artemis` command of the real distribution, unpacked at first use."""
+    [archive] = java.jars("artemis-cli")
+
+    def unpack(folder):
+        run_tool(["tar", "--no-same-owner", "-xzf", archive, "-C", folder])
+
+    [script] = cached("artemis-cli", [os.path.basename(archive).encode()], unpack).glob("*/bin/artemis")
+    return script

@@ -5,14 +5,14 @@ import json
 import os
 import re
 import subprocess
-import tarfile
 from pathlib import Path
 
 import pytest
 
 from harness import java, wait_until
+from harness.artemis import artemis_script
 from harness.clients import Message
-from harness.support import PATIENCE, cached, run_tool
+from harness.support import PATIENCE, run_tool
 
 HALTED = 9
 MODES = {"transacted": 0, "auto": 1}
@@ -133,13 +133,7 @@ def test_spring_boot_with_default_settings(make_broker):
 @pytest.fixture
 def artemis(make_broker):
     """Runs the `artemis` command of the real distribution against a broker of ours."""
-    [archive] = java.jars("artemis-cli")
-
-    def unpack(folder):
-        with tarfile.open(archive) as tar:
-            tar.extractall(folder, filter="data")
-
-    [script] = cached("artemis-cli", [Path(archive).name.encode()], unpack).glob("*/bin/artemis")
+    script = artemis_script()
     broker = make_broker(queues=["orders", "other"], users={"admin": ("secret", ["admin"])})
 
     def run(*words, check=True):
