@@ -1,3 +1,4 @@
+#include "base/pool.h"
 #include "broker/internal.h"
 
 _Static_assert(sizeof(struct entry) <= 88, "an entry must fit a 96-byte allocation");
@@ -57,7 +58,7 @@ uint64_t message_store(struct broker *broker, struct message *message)
 
 struct entry *entry_create(struct broker *broker)
 {
-    struct entry *entry = xmalloc(sizeof(*entry));
+    struct entry *entry = pool_alloc(sizeof(*entry));
 
     *entry = (struct entry){.place = PLACE_PENDING};
     broker->entries++;
@@ -68,7 +69,7 @@ void entry_forget(struct broker *broker, struct entry *entry)
 {
     message_unref(&entry->message);
     broker->entries--;
-    free(entry);
+    pool_free(entry, sizeof(*entry));
 }
 
 void entry_release_blobs(struct broker *broker, const struct entry *entry)

@@ -1,4 +1,5 @@
 /* What a consumer holds: handing an entry over, and getting it back by an outcome, a crash or a time-out. */
+#include "base/pool.h"
 #include "broker/internal.h"
 
 static struct lease *lease_of(const struct delivery *delivery)
@@ -9,7 +10,7 @@ static struct lease *lease_of(const struct delivery *delivery)
 static struct lease *lease_create(struct consumer *consumer, const struct delivery *delivery,
                                   struct entry *entry)
 {
-    struct lease *lease = xmalloc(sizeof(*lease));
+    struct lease *lease = pool_alloc(sizeof(*lease));
 
     *lease = (struct lease){.delivery = *delivery, .consumer = consumer, .entry = entry};
     return lease;
@@ -19,7 +20,7 @@ static void lease_free(struct lease *lease)
 {
     list_remove(&lease->link);
     message_unref(&lease->delivery.message);
-    free(lease);
+    pool_free(lease, sizeof(*lease));
 }
 
 void consumer_uncount(struct consumer *consumer, const struct entry *entry)

@@ -76,7 +76,9 @@ static void route_to_queues(struct route *route, struct node *address, struct me
     list_each (binding, &address->bindings, struct binding, source_link) {
         struct queue *queue = CONTAINER_OF(binding, struct queue, binding);
 
-        prefetch_object(queue, sizeof(*queue));
+        /* One that has work already is warm. */
+        if (!list_linked(&queue->busy_link))
+            prefetch_object(queue, sizeof(*queue));
         if (routing != ROUTING_UNSET && routing != queue->spec.routing)
             continue;
         if (queue->spec.routing == ROUTING_MULTICAST)

@@ -1,5 +1,7 @@
 #include "message/message.h"
 
+#include "base/pool.h"
+
 enum {
     FLAG_DURABLE = 1,
     FLAG_ENDS_GROUP = 2,
@@ -28,7 +30,7 @@ static struct message *allocate(const struct headers *headers, struct str *extra
 {
     size_t memory = sizeof(struct message) + headers->address.len + headers->exchange.len +
                     headers->group.len + headers->sender.len + extra->len;
-    struct message *message = xmalloc(memory);
+    struct message *message = pool_alloc(memory);
     char *at = (char *)(message + 1);
 
     *message = (struct message){.refs = 1, .headers = *headers, .memory = memory};
@@ -113,7 +115,7 @@ void message_unref(struct message **message)
         if (last->owner != NULL)
             last->owner->release(last->owner, last);
         arena_free(&last->arena);
-        free(last);
+        pool_free(last, last->memory);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include "base/log.h"
+#include "base/pool.h"
 #include "server/acceptors.h"
 #include "server/data.h"
 #include "server/http/http.h"
@@ -100,6 +101,7 @@ static void server_trim(struct timer *timer)
 {
     struct runtime *runtime = &CONTAINER_OF(timer, struct server, trim_timer)->loop.runtime;
 
+    pool_trim();
     malloc_trim(0);
     timer_start(runtime, timer, runtime->now_ms + TRIM_PERIOD_MS, server_trim);
 }

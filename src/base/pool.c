@@ -1,0 +1,68 @@
+#include "base/pool.h"
+
+#include "base/util.h"
+
+#include <stdlib.h>
+
+/* The classes are the sizes that malloc itself gives, 16n + 8, so that none wastes a byte more. */
+#define CLASS_STEP 16
+#define CLASS_BASE 8
+#define CLASS_COUNT 300
+
+#ifdef __SANITIZE_ADDRESS__
+#define KEPT_BYTES_MAX 0 /* reuse would hide a use after free */
+#else
+#define KEPT_BYTES_MAX (2 * MIB)
+#endif
+
+struct spare {
+    struct spare *next;
+};
+
+static struct spare *spares[CLASS_COUNT];
+static size_t kept_bytes;
+
+static size_t class_of(size_t size)
+{
+    return (size + CLASS_STEP - CLASS_BASE - 1) / CLASS_STEP;
+}
+
+static size_t class_bytes(size_t index)
+{
+    return index * CLASS_STEP + CLASS_BASE;
+}
+
+void *pool_alloc(size_t size)
+{
+    size_t index = class_of(size);
+    struct spare *spare = index < CLASS_COUNT ? spares[index] : NULL;
+
+    if (spare == NULL)
+        return xmalloc(class_bytes(index));
+    spares[index] = spare->next;
+    kept_bytes -= class_bytes(index);
+    __builtin_prefetch(spare->next, 1);
+    return spare;
+}
+
+void pool_free(void *memory, size_t size)
+{
+    size_t index = class_of(size);
+    struct spare *spare = memory;
+
+    if (index >= CLASS_COUNT || kept_bytes + class_bytes(index) > KEPT_BYTES_MAX) {
+        free(memory);
+        return;
+    }
+    spare->next = spares[index];
+    spares[index] = spare;
+    kept_bytes += class_bytes(index);
+}
+
+void pool_trim(void)
+{
+    for (size_t index = 0; index < CLASS_COUNT; index++) {
+        while (spares[index] != NULL)
+            free(pool_alloc(class_bytes(index)));
+    }
+}
