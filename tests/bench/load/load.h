@@ -99,7 +99,8 @@ struct dialect {
     void (*close)(struct link *link);
 };
 
-extern const struct dialect amqp_dialect, amqp091_dialect, core_dialect, nats_dialect, stomp_dialect;
+extern const struct dialect amqp_dialect, amqp091_dialect, bare_dialect, core_dialect, nats_dialect,
+    stomp_dialect;
 
 _Noreturn void die(const char *format, ...) PRINTF_LIKE(1, 2);
 

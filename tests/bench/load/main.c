@@ -57,8 +57,8 @@ static void set_field(struct plan *plan, const char *argument)
 
 static const struct dialect *dialect_named(const char *name)
 {
-    const struct dialect *all[] = {&amqp_dialect, &amqp091_dialect, &core_dialect, &nats_dialect,
-                                   &stomp_dialect};
+    const struct dialect *all[] = {&amqp_dialect, &amqp091_dialect, &bare_dialect,
+                                   &core_dialect, &nats_dialect,    &stomp_dialect};
 
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         if (strcmp(all[i]->name, name) == 0)
