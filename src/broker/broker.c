@@ -255,7 +255,6 @@ static void free_state(struct broker *broker)
     idmap_each (body, &broker->large_bodies)
         free(body);
     idmap_free(&broker->large_bodies);
-    idmap_free(&broker->unstored_bodies);
 }
 
 void broker_close(struct broker **broker_pointer)

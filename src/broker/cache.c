@@ -2,6 +2,7 @@
  * needed soon, or would have to be written first, may use more of it. */
 #include "broker/internal.h"
 
+#define SHORT_QUEUE_ENTRIES 8
 #define READ_ENTRIES_MAX 512
 #define READ_BYTES (512 * KIB)
 #define READ_BYTES_WHEN_SHORT (32 * KIB)
@@ -21,6 +22,11 @@ size_t cache_idle_allowance(const struct broker *broker, const struct entry *ent
     return entry->blob != 0 ? broker->cache_bytes / 2 : broker->cache_bytes * 4;
 }
 
+size_t cache_large_allowance(const struct broker *broker)
+{
+    return broker->cache_bytes * 10;
+}
+
 static size_t allowance(const struct queue *queue, const struct entry *entry)
 {
     size_t cache_bytes = queue->broker->cache_bytes;
@@ -29,6 +35,9 @@ static size_t allowance(const struct queue *queue, const struct entry *entry)
         return cache_idle_allowance(queue->broker, entry);
     if (queue_ready(queue).count == 1)
         return SIZE_MAX;
+    /* A few large messages fill any ordinary allowance, though their consumer is not behind. */
+    if (entry->message->large_bytes > 0 && queue_ready(queue).count <= SHORT_QUEUE_ENTRIES)
+        return cache_large_allowance(queue->broker);
     if (entry->place == PLACE_RETURNED || queue->amounts[PLACE_BACKLOG].bytes < cache_bytes / 8)
         return cache_bytes * 8;
     return entry->blob != 0 ? cache_bytes : cache_bytes * 4;

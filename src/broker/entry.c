@@ -21,8 +21,7 @@ void message_owner_release(struct message_owner *owner, struct message *message)
     struct broker *broker = CONTAINER_OF(owner, struct broker, message_owner);
 
     broker->memory -= message->memory;
-    if (message->large_bytes > 0 && message->original == NULL && message->blob == 0)
-        chunks_free(broker, idmap_remove(&broker->unstored_bodies, message->id));
+    chunks_free(broker, message->chunks);
     blob_release(broker, message->blob);
     blob_release(broker, message->note);
 }

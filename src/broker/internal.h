@@ -100,6 +100,8 @@ void uploads_abort_all(struct client *client);
 struct large_body *large_insert(struct broker *broker, uint64_t blob, size_t count);
 void large_forget(struct broker *broker, uint64_t blob);
 void chunks_store(struct broker *broker, struct chunks *chunks);
+/* Leaves the chunks that are written to the store alone. */
+void chunks_drop_stored(struct broker *broker, struct chunks *chunks);
 void chunks_free(struct broker *broker, struct chunks *chunks);
 /* For a message that has just got its blob. */
 void large_store(struct broker *broker, const struct message *message);
@@ -171,6 +173,8 @@ struct amount queue_amount(const struct queue *queue);
 void cache_place(struct queue *queue, struct entry *entry);
 /* The same for an entry that a reader has passed over. It may be freed. */
 void cache_pass(struct queue *queue, struct entry *entry);
+/* While the messages in memory take less, large bodies stay there. */
+size_t cache_large_allowance(const struct broker *broker);
 size_t cache_idle_allowance(const struct broker *broker, const struct entry *entry);
 /* True if the entry's message is in memory. Otherwise the queue is woken when it may be. */
 bool cache_fetch(struct queue *queue, struct entry *entry);

@@ -1,5 +1,5 @@
-/* A large body is a row of chunks. A moderate one stays in memory for as long as its message does. Otherwise
- * each chunk is a blob, and stays for as long as the message's own blob. */
+/* A large body is a row of chunks. A moderate one stays in memory for as long as its message does. In the
+ * store each chunk is a blob, and stays for as long as the message's own blob. */
 #include "broker/internal.h"
 
 struct download {
@@ -43,8 +43,14 @@ void chunks_store(struct broker *broker, struct chunks *chunks)
         struct chunk *chunk = &chunks->items[chunks->stored];
 
         chunk->blob = store_put(broker->store, (struct str[]){buf_str(&chunk->bytes)}, 1);
-        broker->memory -= chunk->bytes.len;
-        buf_free(&chunk->bytes);
+    }
+}
+
+void chunks_drop_stored(struct broker *broker, struct chunks *chunks)
+{
+    for (; chunks->dropped < chunks->stored; chunks->dropped++) {
+        broker->memory -= chunks->items[chunks->dropped].bytes.len;
+        buf_free(&chunks->items[chunks->dropped].bytes);
     }
 }
 
@@ -64,14 +70,14 @@ void chunks_free(struct broker *broker, struct chunks *chunks)
 
 void large_store(struct broker *broker, const struct message *message)
 {
-    struct chunks *chunks = idmap_remove(&broker->unstored_bodies, message->id);
+    struct chunks *chunks = message->chunks;
     struct large_body *body = large_insert(broker, message->blob, chunks->count);
 
     chunks_store(broker, chunks);
-    for (size_t i = 0; i < chunks->count; i++)
+    for (size_t i = 0; i < chunks->count; i++) {
         body->chunks[i] = chunks->items[i].blob;
-    chunks->count = 0;
-    chunks_free(broker, chunks);
+        chunks->items[i].blob = 0;
+    }
     if (message->headers.durable)
         journal_large(broker, body);
 }
@@ -144,7 +150,7 @@ void download_next(struct download *download)
 
     if (download->reading || list_linked(&download->due_link) || download_ended(download))
         return;
-    if (download->message->blob == 0) {
+    if (download->message->chunks != NULL && download->next >= download->message->chunks->dropped) {
         list_append(&broker->due_downloads, &download->due_link);
         return;
     }
@@ -165,12 +171,15 @@ void downloads_run(struct broker *broker)
     for (struct download *download; (download = list_pop(&due, struct download, due_link)) != NULL;) {
         /* The callback may end the last other reference while it still uses the chunk. */
         struct message *message = message_ref(download->message);
-        const struct chunks *chunks = idmap_get(&broker->unstored_bodies, message->id);
+        size_t next = download->next;
 
-        if (message->blob == 0)
-            hand_chunk(download, buf_str(&chunks->items[download->next].bytes));
+        if (next >= message->chunks->dropped)
+            hand_chunk(download, buf_str(&message->chunks->items[next].bytes));
         else
             download_next(download);
+        /* It may wait long for its outcome now. */
+        if (next + 1 == message->chunks->count)
+            chunks_drop_stored(broker, message->chunks);
         message_unref(&message);
     }
 }

@@ -73,8 +73,7 @@ struct broker {
     struct map client_ids;
     struct map holdings; /* by user */
     struct map branches;
-    struct idmap large_bodies;    /* by the blob of their message */
-    struct idmap unstored_bodies; /* by the id of their message */
+    struct idmap large_bodies; /* by the blob of their message */
     struct list temporary_watches;
     struct list room_waits;
     bool room_may_be_free;
@@ -483,7 +482,7 @@ struct attempt {
 /* The most of a large body that is kept in memory. */
 #define LARGE_KEPT_BYTES (16 * MIB)
 
-/* A large body that is not yet stored whole. */
+/* A large body as it came in. Each chunk is in memory, in the store, or both. */
 struct chunks {
     struct chunk {
         struct buf bytes;
@@ -491,7 +490,8 @@ struct chunks {
     } * items;
     size_t count;
     size_t capacity;
-    size_t stored; /* the first so many are blobs */
+    size_t stored;  /* the first so many have been written */
+    size_t dropped; /* and of those, the first so many have left memory */
 };
 
 struct large_body {

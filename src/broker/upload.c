@@ -8,7 +8,8 @@ struct upload {
     struct client *client;
     struct list link;
     bool text;
-    bool stored; /* it will be, so there is no point in keeping it in memory */
+    bool stored;  /* it will be, so its chunks are written as they come */
+    bool spilled; /* it is too much for memory */
     uint64_t bytes;
     uint64_t units;
     uint64_t pairs;
@@ -46,11 +47,14 @@ static void upload_begin_chunk(struct upload *upload)
     struct broker *broker = upload->client->broker;
     struct chunks *chunks = upload->chunks;
 
-    upload->stored |= upload->bytes >= LARGE_KEPT_BYTES || broker->memory > broker->cache_bytes * 8;
+    upload->spilled |= upload->bytes >= LARGE_KEPT_BYTES || broker->memory > cache_large_allowance(broker);
+    upload->stored |= upload->spilled;
     if (upload->stored && chunks->count > 0) {
         chunks_store(broker, chunks);
         broker->wrote = true;
     }
+    if (upload->spilled)
+        chunks_drop_stored(broker, chunks);
     chunks->items = array_grow(chunks->items, &chunks->capacity, chunks->count + 1, sizeof(*chunks->items));
     chunks->items[chunks->count++] = (struct chunk){.bytes = {xmalloc(CHUNK_BYTES), 0, CHUNK_BYTES}};
 }
@@ -106,11 +110,13 @@ void upload_finish(struct upload **upload_pointer, struct message *message)
         message->large_units = upload->units;
         message->large_pairs = upload->pairs;
         message_adopt(broker, message);
-        idmap_put(&broker->unstored_bodies, message->id, upload->chunks);
+        message->chunks = upload->chunks;
         upload->chunks = NULL;
         /* Stored while the room that upload_write has seen for it is still there. */
         if (upload->stored || message->headers.durable || store_space(broker->store) != STORE_SPACE_OK)
             message_store(broker, message);
+        if (upload->spilled)
+            chunks_drop_stored(broker, message->chunks);
     }
     upload_abort(upload_pointer);
 }

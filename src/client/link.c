@@ -201,7 +201,8 @@ static void write_output(struct rp_connection *connection)
     if (count > 0 && connection->heartbeat_ns > 0)
         connection->sent_ns = clock_monotonic_ns();
     connection->output_sent += count;
-    if (connection->output_sent >= link_unsent(connection)) {
+    /* Moving a long rest would cost more than its room is worth. */
+    if (connection->output_sent / 4 >= link_unsent(connection)) {
         buf_consume(output, connection->output_sent);
         connection->output_sent = 0;
         trim(output);

@@ -6,6 +6,8 @@
 #define DEFAULT_PREFETCH 100
 /* Input waits while this much of a streamed body is unread. */
 #define STREAM_AHEAD_BYTES (1 * MIB)
+/* How much memory a body gets on the word of its first frame. */
+#define RESERVED_BYTES_MAX (64 * MIB)
 #define REASON_BYTES_MAX (64 * KIB)
 #define WIRE_FLAGS 0xFFU
 
@@ -292,10 +294,12 @@ static void on_deliver(struct rp_connection *connection, const struct wire_frame
         connection->arriving = received;
     if (subscription->flags & RP_STREAM)
         received->delivery.stream_size = frame->deliver.large_size;
-    if (connection->chunk_bytes_due > received->delivery.stream_size)
-        list_append(&subscription->taken, &received->link);
-    else
+    if (connection->chunk_bytes_due <= received->delivery.stream_size) {
         hand_over(received);
+        return;
+    }
+    buf_reserve(&received->chunks, MIN(connection->chunk_bytes_due, RESERVED_BYTES_MAX) + 1);
+    list_append(&subscription->taken, &received->link);
 }
 
 static void on_chunk(struct rp_connection *connection, const struct wire_frame *frame)

@@ -153,3 +153,14 @@ bool content_check(struct str encoded, enum body_kind *kind_r, struct str *body_
     *body_r = str_make(reader.at, reader.left);
     return read_body(&reader, NULL, &content) && (*kind_r != BODY_TEXT || utf8_valid(*body_r));
 }
+
+bool content_check_head(struct str start, enum body_kind *kind_r, struct str *body_r)
+{
+    struct reader reader = reader_make(start);
+    struct content content = {0};
+
+    read_head(&reader, NULL, &content);
+    *kind_r = content.body_kind;
+    *body_r = read_rest(&reader);
+    return !reader.failed;
+}

@@ -55,5 +55,7 @@ static inline bool body_is_plain(enum body_kind kind)
 
 /* The body for a protocol that carries only bytes. Maps, lists and values become JSON, in `scratch`. */
 struct str content_body_bytes(const struct content *content, struct buf *scratch);
+/* The same for the start of an encoding, and only as far as its body begins. */
+bool content_check_head(struct str start, enum body_kind *kind_r, struct str *body_r);
 
 #endif

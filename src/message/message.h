@@ -91,8 +91,9 @@ struct message {
     uint64_t large_pairs;   /* how many of its characters take two units */
 
     struct message_owner *owner;
-    uint64_t blob; /* where the store has the original, or 0 */
-    uint64_t note; /* where it has the headers and overlay of a derived message, or 0 */
+    struct chunks *chunks; /* of a large original that has not been read back from the store */
+    uint64_t blob;         /* where the store has the original, or 0 */
+    uint64_t note;         /* where it has the headers and overlay of a derived message, or 0 */
 
     struct message *original; /* of a derived message; it owns `encoded` and the content */
     struct str encoded_overlay;

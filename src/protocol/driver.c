@@ -170,7 +170,8 @@ static size_t connection_feed(struct connection *connection, struct str bytes)
     return used;
 }
 
-/* Keeps the rest in a buffer of its own size, unless it is a large frame that is still growing. */
+/* A small rest moves to a buffer of its own size, so that a connection never holds much more than it needs.
+ */
 static void connection_feed_waiting(struct connection *connection)
 {
     struct buf *input = &connection->input;
@@ -178,7 +179,7 @@ static void connection_feed_waiting(struct connection *connection)
     size_t used = connection_feed(connection, connection_waiting_input(connection));
 
     connection->input_used += used;
-    if (input->len - connection->input_used > input->capacity / 4 && connection->input_used < input->len / 2)
+    if (input->len - connection->input_used > input->capacity / 8)
         return;
     buf_put_str(&rest, connection_waiting_input(connection));
     driver_take_back(connection->driver, input);
@@ -186,32 +187,48 @@ static void connection_feed_waiting(struct connection *connection)
     connection->input_used = 0;
 }
 
-/* Moves the waiting input to a spare buffer if that saves growing its own. */
-static void connection_make_input_room(struct connection *connection, size_t extra)
+/* What waits is moved only if it is little, or less than what has been used. That keeps the cost linear. */
+static char *connection_reserve_input(struct connection *connection, size_t extra)
 {
-    struct driver *driver = connection->driver;
     struct buf *input = &connection->input;
+    struct str waiting = connection_waiting_input(connection);
     struct buf spare = {0};
 
-    if (input->capacity - input->len >= extra || input->len > extra)
-        return;
-    driver_lend(driver, &spare);
-    buf_put_str(&spare, connection_waiting_input(connection));
-    buf_free(input);
-    *input = spare;
+    if (input->capacity - input->len >= extra || waiting.len > MAX(extra, connection->input_used))
+        return buf_reserve(input, extra);
+    if (input->capacity - waiting.len >= extra) {
+        buf_consume(input, connection->input_used);
+    } else {
+        driver_lend(connection->driver, &spare);
+        buf_reserve(&spare, waiting.len + extra);
+        buf_put_str(&spare, waiting);
+        buf_free(input);
+        *input = spare;
+    }
     connection->input_used = 0;
+    return input->data + input->len;
+}
+
+char *connection_input_place(struct connection *connection, size_t size)
+{
+    return connection->input.len > 0 && !connection->ending ? connection_reserve_input(connection, size)
+                                                            : NULL;
 }
 
 void connection_receive(struct connection *connection, struct str bytes)
 {
-    connection->received_ms = connection->driver->runtime->now_ms;
-    if (connection->ending || bytes.len == 0)
+    struct buf *input = &connection->input;
+
+    if (bytes.len > 0)
+        connection->received_ms = connection->driver->runtime->now_ms;
+    if (connection->ending || (bytes.len == 0 && input->len == 0))
         return;
-    if (connection->input.len == 0) {
-        buf_put_str(&connection->input, str_skip(bytes, connection_feed(connection, bytes)));
+    if (input->len == 0) {
+        buf_put_str(input, str_skip(bytes, connection_feed(connection, bytes)));
     } else {
-        connection_make_input_room(connection, bytes.len);
-        buf_put_str(&connection->input, bytes);
+        if (bytes.len > 0 && bytes.ptr != input->data + input->len)
+            memcpy(connection_reserve_input(connection, bytes.len), bytes.ptr, bytes.len);
+        input->len += bytes.len;
         connection_feed_waiting(connection);
     }
     connection_mark_changed(connection);

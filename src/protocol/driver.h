@@ -45,6 +45,9 @@ void *connection_owner(const struct connection *connection);
 
 /* How many bytes it is willing to receive now. */
 size_t connection_input_room(const struct connection *connection);
+/* Where to read up to `size` bytes so that they need no copying, or NULL if anywhere will do. Follow it with
+ * connection_receive, even if nothing has come. */
+char *connection_input_place(struct connection *connection, size_t size);
 /* Takes all the bytes, and keeps those that the protocol cannot use yet. */
 void connection_receive(struct connection *connection, struct str bytes);
 /* The peer sends no more. What it has sent is still handled and answered, and then the connection ends. */

@@ -168,13 +168,18 @@ static void peer_read(struct peer *peer)
     /* What comes now is only thrown away, and after a failed handshake it is no TLS at all. */
     struct channel bare = {.fd = peer->channel.fd};
     struct channel *channel = peer->phase > PHASE_OPEN ? &bare : &peer->channel;
-    enum channel_status status = channel_read(channel, peers->buffer, room, &count);
+    char *place = peer->phase == PHASE_OPEN && peer->websocket == NULL
+                      ? connection_input_place(peer->connection, room)
+                      : NULL;
+    char *buffer = place != NULL ? place : peers->buffer;
+    enum channel_status status = channel_read(channel, buffer, room, &count);
 
     peer->read_wants_write = status == CHANNEL_WANT_WRITE;
-    if (status == CHANNEL_OK) {
+    if (status == CHANNEL_OK || place != NULL) {
         loop_refresh_clocks(peers->loop);
-        peer_receive(peer, str_make(peers->buffer, count));
-    } else if (status == CHANNEL_CLOSED || status == CHANNEL_FAILED) {
+        peer_receive(peer, str_make(buffer, count));
+    }
+    if (status == CHANNEL_CLOSED || status == CHANNEL_FAILED) {
         peer->channel.failure = channel->failure != NULL ? channel->failure : peer->channel.failure;
         peer_end_input(peer, status == CHANNEL_FAILED);
     }

@@ -19,7 +19,7 @@ struct peers {
     struct list leaving; /* those whose acceptor has closed */
     struct timer leaving_timer;
     size_t count;
-    char *buffer; /* every read goes through it, so that idle peers hold none */
+    char *buffer; /* for every read that begins a frame, so that idle peers hold none */
 };
 
 /* The peers of one acceptor. */

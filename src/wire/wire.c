@@ -275,3 +275,13 @@ enum wire_status wire_decode(struct str bytes, enum wire_sender sender, struct w
     *size_r = LENGTH_BYTES + length;
     return read_fields(&reader, layout_of(type), frame_r, error) ? WIRE_WHOLE : WIRE_BAD;
 }
+
+bool wire_decode_start(struct str bytes, struct wire_frame *frame_r, size_t *size_r)
+{
+    struct reader reader = reader_make(bytes);
+    struct error ignored;
+
+    *size_r = LENGTH_BYTES + read_u32(&reader);
+    *frame_r = (struct wire_frame){.type = read_u8(&reader)};
+    return !reader.failed && read_fields(&reader, layout_of(frame_r->type), frame_r, &ignored);
+}

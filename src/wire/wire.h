@@ -157,6 +157,10 @@ enum wire_status {
 enum wire_status wire_decode(struct str bytes, enum wire_sender sender, struct wire_frame *frame_r,
                              size_t *size_r, struct error *error);
 
+/* For a frame that wire_decode calls partial. True if all its fields but the rest are there, and well-formed.
+ */
+bool wire_decode_start(struct str bytes, struct wire_frame *frame_r, size_t *size_r);
+
 void wire_put(struct buf *buf, const struct wire_frame *frame);
 /* The same in two steps, so that the caller can write the rest in place. wire_begin's result is `start`. */
 size_t wire_begin(struct buf *buf, const struct wire_frame *frame);

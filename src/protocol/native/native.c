@@ -161,6 +161,8 @@ static size_t take_frame(struct native *native, struct str bytes)
                      wire_type_name(frame.type));
     else if (native->session != NULL && frame.type == WIRE_HELLO)
         native_fault(native, ERROR_STATE, "HELLO may be sent only once");
+    else if (status == WIRE_PARTIAL && frame.type == WIRE_PUBLISH)
+        return native_publish_start(native, bytes);
     else if (status == WIRE_WHOLE && dispatch(native, &frame, str_make(bytes.ptr, size)))
         return size;
     return 0;
@@ -186,6 +188,8 @@ static size_t native_input(void *state, struct str bytes)
 {
     struct native *native = state;
 
+    if (native->incoming.frame_left > 0)
+        return native_publish_continue(native, bytes);
     /* The caller comes again for each further frame. */
     return native->greeted ? take_frame(native, bytes) : take_preamble(native, bytes);
 }

@@ -17,6 +17,7 @@ struct incoming {
     struct upload *upload; /* NULL once it has been refused */
     bool is_text;
     struct text_check text;
+    size_t frame_left; /* of a body that is part of its PUBLISH */
 };
 
 struct native {
@@ -33,6 +34,7 @@ struct native {
     bool confirm_due;
     uint64_t confirm_id;
     struct incoming incoming;
+    bool awaits_whole_frame; /* native_publish_start has declined it */
     bool blocked;
     struct str full_address;
     struct buf aside; /* whole frames, from `aside_used` on */
@@ -54,6 +56,10 @@ struct transaction *native_transaction(struct native *native);
 
 /* Takes a PUBLISH, CHUNK, COMMIT or ROLLBACK, whose encoding is `bytes`. False if it has to wait for room. */
 bool native_publish_input(struct native *native, const struct wire_frame *frame, struct str bytes);
+/* A large body need not wait for the end of its PUBLISH. These take the start of such a frame and then, while
+ * `incoming.frame_left`, what follows. They return how many bytes they have used. */
+size_t native_publish_start(struct native *native, struct str bytes);
+size_t native_publish_continue(struct native *native, struct str bytes);
 void native_publish_room(struct native *native);
 /* Writes the confirm that is due, if one is. */
 void native_publish_confirm(struct native *native);

@@ -4,6 +4,9 @@
 #include "broker/send.h"
 #include "protocol/native/native.h"
 
+/* A PUBLISH whose body begins later than this is taken whole. */
+#define START_BYTES (64 * KIB)
+
 void native_publish_confirm(struct native *native)
 {
     if (!native->confirm_due)
@@ -122,15 +125,20 @@ static void send_in_chunks(struct native *native, const struct wire_frame *publi
     refuse(native, publish, &error);
 }
 
+static void fault_for_content(struct native *native)
+{
+    native_fault(native, ERROR_INVALID,
+                 "malformed PUBLISH frame: its content is not well-formed, is nested too deeply, or has "
+                 "text that is not UTF-8");
+}
+
 static void on_publish(struct native *native, const struct wire_frame *frame, struct str bytes)
 {
     enum body_kind kind;
     struct str body;
 
     if (!content_check(frame->rest, &kind, &body)) {
-        native_fault(native, ERROR_INVALID,
-                     "malformed PUBLISH frame: its content is not well-formed, is nested too deeply, or has "
-                     "text that is not UTF-8");
+        fault_for_content(native);
     } else if ((frame->flags & WIRE_TRANSACTED) && native_transaction(native) == NULL) {
         return;
     } else if (!(frame->flags & WIRE_LARGE) && (!body_is_plain(kind) || body.len < MESSAGE_LARGE_MIN)) {
@@ -169,19 +177,19 @@ static void refuse_incoming(struct native *native, const struct error *why)
     }
 }
 
-static void on_chunk(struct native *native, const struct wire_frame *frame)
+static bool text_goes_on(struct incoming *incoming, struct str piece, bool last)
+{
+    return !incoming->is_text ||
+           (text_check_add(&incoming->text, piece) && (!last || text_check_whole(&incoming->text)));
+}
+
+static void take_piece(struct native *native, struct str piece, bool last)
 {
     struct incoming *incoming = &native->incoming;
-    bool last = frame->flags != 0;
     struct wire_frame publish;
     struct error error;
 
-    if (frame->flags == WIRE_CHUNK_ABORT)
-        refuse_incoming(native, &(struct error){ERROR_STATE, "the client abandoned the message"});
-    else if (incoming->is_text &&
-             (!text_check_add(&incoming->text, frame->rest) || (last && !text_check_whole(&incoming->text))))
-        refuse_incoming(native, &(struct error){ERROR_INVALID, "the body of text is not UTF-8"});
-    else if (incoming->upload != NULL && !upload_write(incoming->upload, frame->rest, &error))
+    if (incoming->upload != NULL && !upload_write(incoming->upload, piece, &error))
         refuse_incoming(native, &error);
     if (!last)
         return;
@@ -191,6 +199,56 @@ static void on_chunk(struct native *native, const struct wire_frame *frame)
         incoming->upload = NULL;
     }
     buf_free(&incoming->frame);
+}
+
+static void on_chunk(struct native *native, const struct wire_frame *frame)
+{
+    bool last = frame->flags != 0;
+
+    if (frame->flags == WIRE_CHUNK_ABORT)
+        refuse_incoming(native, &(struct error){ERROR_STATE, "the client abandoned the message"});
+    else if (!text_goes_on(&native->incoming, frame->rest, last))
+        refuse_incoming(native, &(struct error){ERROR_INVALID, "the body of text is not UTF-8"});
+    take_piece(native, frame->rest, last);
+}
+
+size_t native_publish_start(struct native *native, struct str bytes)
+{
+    struct wire_frame frame;
+    enum body_kind kind;
+    struct str body;
+    size_t size;
+
+    if (bytes.len < START_BYTES || native->awaits_whole_frame || native->blocked ||
+        native->incoming.frame.len > 0)
+        return 0;
+    bytes.len = START_BYTES;
+    native->awaits_whole_frame = !wire_decode_start(bytes, &frame, &size) ||
+                                 size < MESSAGE_LARGE_MIN + START_BYTES || (frame.flags & WIRE_LARGE) ||
+                                 !content_check_head(frame.rest, &kind, &body) || !body_is_plain(kind);
+    if (native->awaits_whole_frame || ((frame.flags & WIRE_TRANSACTED) && native_transaction(native) == NULL))
+        return 0;
+    size_t used = bytes.len - body.len;
+
+    native->incoming = (struct incoming){
+        .upload = open_upload(native, &frame, kind), .is_text = kind == BODY_TEXT, .frame_left = size - used};
+    frame.rest.len -= body.len;
+    wire_put(&native->incoming.frame, &frame);
+    return used;
+}
+
+size_t native_publish_continue(struct native *native, struct str bytes)
+{
+    struct incoming *incoming = &native->incoming;
+    bool last = bytes.len >= incoming->frame_left;
+
+    bytes.len = MIN(bytes.len, incoming->frame_left);
+    incoming->frame_left -= bytes.len;
+    if (!text_goes_on(incoming, bytes, last))
+        fault_for_content(native);
+    else
+        take_piece(native, bytes, last);
+    return bytes.len;
 }
 
 static void end_transaction(struct native *native, const struct wire_frame *frame)
@@ -233,6 +291,7 @@ bool native_publish_input(struct native *native, const struct wire_frame *frame,
 {
     bool is_message = frame->type == WIRE_PUBLISH || frame->type == WIRE_CHUNK;
 
+    native->awaits_whole_frame = false;
     if (!native->blocked || (!is_message && set_aside(native).len == 0)) {
         handle(native, frame, bytes);
     } else if (is_message && set_aside(native).len < NATIVE_WINDOW_BYTES) {
