@@ -56,6 +56,24 @@ void duplicate_remember(struct node *address, struct duplicate_id id)
     journal_duplicate_id(address, id);
 }
 
+void duplicate_reserve(struct node *address, struct duplicate_id id)
+{
+    idmap_put(&address->duplicates.reserved, id.low, duplicate_id_token(id));
+}
+
+void duplicate_unreserve(struct node *address, struct duplicate_id id)
+{
+    idmap_remove(&address->duplicates.reserved, id.low);
+}
+
+bool duplicate_check_free(const struct node *address, struct duplicate_id id, struct error *error)
+{
+    return idmap_get(&address->duplicates.reserved, id.low) != duplicate_id_token(id) ||
+           error_set(error, ERROR_ROLLED_BACK,
+                     "a prepared XA branch has a message for '%.*s' with the same duplicate id",
+                     STR_ARG(address->spec.name));
+}
+
 void duplicates_save(const struct node *address)
 {
     for (size_t i = 0; i < address->duplicates.count; i++)
@@ -65,5 +83,6 @@ void duplicates_save(const struct node *address)
 void duplicates_free(struct duplicates *duplicates)
 {
     idmap_free(&duplicates->seen);
+    idmap_free(&duplicates->reserved);
     free(duplicates->ring);
 }

@@ -90,6 +90,11 @@ struct duplicate_id duplicate_id_of(struct str text, bool stored);
 void *duplicate_id_token(struct duplicate_id id);
 bool duplicate_seen(const struct node *address, struct duplicate_id id);
 void duplicate_remember(struct node *address, struct duplicate_id id);
+/* A prepared branch can no longer refuse to commit, so its ids are kept for it until it ends. */
+void duplicate_reserve(struct node *address, struct duplicate_id id);
+void duplicate_unreserve(struct node *address, struct duplicate_id id);
+/* Fails for a reserved id. That is no ERROR_DUPLICATE, since the branch may yet roll back. */
+bool duplicate_check_free(const struct node *address, struct duplicate_id id, struct error *error);
 void duplicates_save(const struct node *address);
 void duplicates_free(struct duplicates *duplicates);
 
@@ -327,6 +332,7 @@ void transaction_add_duplicate_id(struct transaction *transaction, const struct 
 void transaction_doom_repeat(struct transaction *transaction, const struct node *address);
 /* Rolls back if it cannot commit. */
 bool transaction_check(struct transaction *transaction, struct error *error);
+void transaction_prepare(struct transaction *transaction);
 void transaction_apply(struct transaction *transaction);
 /* It must be empty, unless the broker is offline. */
 void transaction_free(struct transaction *transaction);

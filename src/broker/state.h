@@ -114,6 +114,7 @@ struct broker {
 
 struct duplicates {
     struct idmap seen;
+    struct idmap reserved; /* by prepared XA branches */
     struct duplicate_id *ring;
     size_t capacity;
     size_t first;

@@ -40,6 +40,20 @@ struct transaction *transaction_open(struct session *session, struct error *erro
     return transaction;
 }
 
+/* NULL for a step of another kind, and for an address that is gone. */
+static struct node *duplicate_id_address(const struct transaction *transaction, const struct step *step)
+{
+    return step->kind == STEP_DUPLICATE_ID ? node_by_id(transaction->broker, step->node_id) : NULL;
+}
+
+static void step_reserve(const struct transaction *transaction, const struct step *step)
+{
+    struct node *address = duplicate_id_address(transaction, step);
+
+    if (address != NULL)
+        duplicate_reserve(address, step->duplicate_id);
+}
+
 void transaction_add(struct transaction *transaction, const struct step *step)
 {
     transaction->steps =
@@ -47,6 +61,9 @@ void transaction_add(struct transaction *transaction, const struct step *step)
     transaction->steps[transaction->count++] = *step;
     if (step->queue != NULL)
         step->queue->refs++;
+    /* Replay adds the steps of a branch that is prepared already. */
+    if (transaction->prepared)
+        step_reserve(transaction, step);
 }
 
 bool transaction_has_duplicate_id(const struct transaction *transaction, const struct node *address,
@@ -101,7 +118,10 @@ static void transaction_reset(struct transaction *transaction)
 {
     for (size_t i = 0; i < transaction->count; i++) {
         struct step *step = &transaction->steps[i];
+        struct node *address = transaction->prepared ? duplicate_id_address(transaction, step) : NULL;
 
+        if (address != NULL)
+            duplicate_unreserve(address, step->duplicate_id);
         if (step->kind == STEP_SETTLE && step->consumer != NULL)
             consumer_unref(step->consumer);
         if (step->kind == STEP_SETTLE)
@@ -132,7 +152,7 @@ void transaction_apply(struct transaction *transaction)
             queue_admit(step->queue, &step->arrival);
         else if (step->kind == STEP_SEND)
             arrival_drop(step->queue, &step->arrival);
-        else if ((address = node_by_id(transaction->broker, step->node_id)) != NULL)
+        else if ((address = duplicate_id_address(transaction, step)) != NULL)
             duplicate_remember(address, step->duplicate_id);
     }
     transaction_reset(transaction);
@@ -181,11 +201,15 @@ static void check_duplicates(struct transaction *transaction)
 {
     for (size_t i = 0; transaction->duplicate_ids.count > 0 && i < transaction->count; i++) {
         const struct step *step = &transaction->steps[i];
-        const struct node *address =
-            step->kind == STEP_DUPLICATE_ID ? node_by_id(transaction->broker, step->node_id) : NULL;
+        const struct node *address = duplicate_id_address(transaction, step);
+        struct error why;
 
-        if (address != NULL && duplicate_seen(address, step->duplicate_id))
+        if (address == NULL)
+            continue;
+        if (duplicate_seen(address, step->duplicate_id))
             transaction_doom_repeat(transaction, address);
+        else if (!duplicate_check_free(address, step->duplicate_id, &why))
+            transaction_doom(transaction, &why);
     }
 }
 
@@ -207,6 +231,13 @@ bool transaction_check(struct transaction *transaction, struct error *error)
     transaction->broker->wrote |= error->code == ERROR_DUPLICATE;
     transaction_rollback(transaction);
     return false;
+}
+
+void transaction_prepare(struct transaction *transaction)
+{
+    transaction->prepared = true;
+    for (size_t i = 0; i < transaction->count; i++)
+        step_reserve(transaction, &transaction->steps[i]);
 }
 
 bool transaction_commit(struct transaction *transaction, struct error *error)

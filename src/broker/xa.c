@@ -167,7 +167,7 @@ enum xa_code xa_prepare(struct session *session, const struct xid *xid, struct e
 
     if (code != XA_OK || (code = branch_check(branch, error)) != XA_OK)
         return code;
-    branch->prepared = true;
+    transaction_prepare(branch);
     transaction_attach(branch, NULL);
     timer_stop(branch->broker->runtime, &branch->timeout);
     journal_prepared(branch);

@@ -379,6 +379,69 @@ static void test_a_prepared_branch_survives_and_ends_either_way(void **state)
     }
 }
 
+static void send_once(struct rig *rig, struct transaction *transaction)
+{
+    struct send send = rig_message("q", 1);
+
+    send.duplicate_id = STR("once");
+    send.transaction = transaction;
+    rig_send(rig, send);
+}
+
+static void fill_branch(struct rig *rig, const struct xid *xid)
+{
+    struct error error;
+
+    assert_int_equal(xa_start(rig->session, xid, 0, &error), XA_OK);
+    send_once(rig, xa_find(rig->session, xid));
+    assert_int_equal(xa_end(rig->session, xid, false, &error), XA_OK);
+}
+
+static void assert_no_transaction_gets_the_id(struct rig *rig)
+{
+    static const struct xid rival = {1, STR_INIT("rival"), STR_INIT("")};
+    struct error error;
+    struct transaction *local = transaction_open(rig->session, &error);
+
+    fill_branch(rig, &rival);
+    assert_int_equal(xa_prepare(rig->session, &rival, &error), XA_RBROLLBACK);
+    fill_branch(rig, &rival);
+    assert_int_equal(xa_commit(rig->session, &rival, true, &error), XA_RBROLLBACK);
+    send_once(rig, local);
+    assert_false(transaction_commit(local, &error));
+    assert_int_equal(error.code, ERROR_ROLLED_BACK);
+    transaction_close(&local);
+}
+
+static void test_a_prepared_branch_keeps_its_duplicate_ids_until_it_ends(void **state)
+{
+    static const struct xid first = {1, STR_INIT("first"), STR_INIT("")};
+    static const struct xid second = {1, STR_INIT("second"), STR_INIT("")};
+
+    (void)state;
+    for (int crash = 0; crash <= 1; crash++) {
+        struct rig *rig = rig_open("", "", 0);
+        struct error error;
+
+        fill_branch(rig, &first);
+        assert_int_equal(xa_prepare(rig->session, &first, &error), XA_OK);
+        assert_no_transaction_gets_the_id(rig);
+        rig_crash(rig, 0);
+        assert_no_transaction_gets_the_id(rig);
+        rig_restart(rig);
+        assert_no_transaction_gets_the_id(rig);
+
+        assert_int_equal(xa_rollback(rig->session, &first, &error), XA_OK);
+        if (crash)
+            rig_crash(rig, 0);
+        fill_branch(rig, &second);
+        assert_int_equal(xa_prepare(rig->session, &second, &error), XA_OK);
+        assert_int_equal(xa_commit(rig->session, &second, false, &error), XA_OK);
+        assert_int_equal(rig_stats(rig, "q").messages, 1);
+        rig_close(rig);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -400,6 +463,7 @@ int main(void)
         cmocka_unit_test(test_only_used_and_empty_queues_are_auto_deleted),
         cmocka_unit_test(test_a_slow_consumer_is_evicted_and_an_idle_one_is_not),
         cmocka_unit_test(test_a_prepared_branch_survives_and_ends_either_way),
+        cmocka_unit_test(test_a_prepared_branch_keeps_its_duplicate_ids_until_it_ends),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
