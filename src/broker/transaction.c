@@ -81,8 +81,8 @@ void transaction_add_duplicate_id(struct transaction *transaction, const struct 
         &(struct step){.kind = STEP_DUPLICATE_ID, .node_id = node_id(address), .duplicate_id = id});
 }
 
-void transaction_settle(struct transaction *transaction, struct delivery *delivery,
-                        const struct settlement *settlement)
+static void enlist(struct transaction *transaction, struct delivery *delivery,
+                   const struct settlement *settlement)
 {
     struct consumer *consumer = CONTAINER_OF(delivery, struct lease, delivery)->consumer;
     struct step step = {
@@ -96,6 +96,15 @@ void transaction_settle(struct transaction *transaction, struct delivery *delive
         settlement->reason.len > 0 ? str_dup(str_shorten(settlement->reason, KIB)) : (struct str){0};
     consumer->refs++;
     transaction_add(transaction, &step);
+}
+
+void transaction_settle(struct transaction *transaction, struct delivery *delivery,
+                        const struct settlement *settlement)
+{
+    if (transaction != NULL)
+        enlist(transaction, delivery, settlement);
+    else
+        delivery_settle(delivery, settlement);
 }
 
 void transaction_doom(struct transaction *transaction, const struct error *why)

@@ -11,7 +11,7 @@ struct transaction;
 
 /* A local transaction. After a commit or a rollback it is empty, and can be used again. */
 struct transaction *transaction_open(struct session *session, struct error *error);
-/* Takes the delivery over; the outcome takes effect at the commit. */
+/* Takes the delivery over. The outcome takes effect at the commit, or at once if `transaction` is NULL. */
 void transaction_settle(struct transaction *transaction, struct delivery *delivery,
                         const struct settlement *settlement);
 /* Makes the commit fail with this error, for a failure that could not be reported when it happened. */

@@ -129,11 +129,8 @@ static void settle(struct amqp_channel *channel, struct delivery *delivery, cons
         }
     }
     amqp_apply_releases(amqp, false);
-    if (verdict->transaction == NULL) {
-        delivery_settle(delivery, &settlement);
-        return;
-    }
-    link->transaction_id = verdict->transaction_id;
+    if (verdict->transaction != NULL)
+        link->transaction_id = verdict->transaction_id;
     transaction_settle(verdict->transaction, delivery, &settlement);
 }
 

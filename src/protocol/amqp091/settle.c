@@ -76,10 +76,7 @@ static void apply(struct amqp091_channel *channel, struct amqp091_slot *slot)
     struct amqp091_consumer *consumer = slot->delivery->context;
     struct settlement settlement = settlement_for(slot->verdict, consumer);
 
-    if (channel->transaction != NULL)
-        transaction_settle(channel->transaction, slot->delivery, &settlement);
-    else
-        delivery_settle(slot->delivery, &settlement);
+    transaction_settle(channel->transaction, slot->delivery, &settlement);
     slot->delivery = NULL;
     channel->ledger.live--;
     amqp091_consumer_settled(consumer);

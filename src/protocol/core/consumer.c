@@ -92,10 +92,7 @@ static void settle(struct core_consumer *consumer, struct delivery *delivery, en
         idmap_put(&consumer->held, delivery->message->id, held_again(delivery));
     else
         idmap_remove(&consumer->held, delivery->message->id);
-    if (transaction != NULL)
-        transaction_settle(transaction, delivery, &settlement);
-    else
-        delivery_settle(delivery, &settlement);
+    transaction_settle(transaction, delivery, &settlement);
 }
 
 static void put_marker(struct core_consumer *consumer)

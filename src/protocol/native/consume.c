@@ -296,10 +296,7 @@ static void on_settle(struct subscriber *subscriber, const struct wire_frame *fr
             continue;
         subscriber->held[i].delivery = NULL;
         subscriber->unsettled--;
-        if (transaction != NULL)
-            transaction_settle(transaction, delivery, &settlement);
-        else
-            delivery_settle(delivery, &settlement);
+        transaction_settle(transaction, delivery, &settlement);
     }
     while (subscriber->first < subscriber->end && subscriber->held[subscriber->first].delivery == NULL)
         subscriber->first++;

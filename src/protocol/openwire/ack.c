@@ -138,10 +138,8 @@ static void consume(const struct ack *ack, struct ow_held *held)
     /* Older clients send no redelivered ack for the first retry. */
     if (held->rolled_back)
         count_failure(ack->consumer, held);
-    if (ack->transaction != NULL)
+    if (ack->transaction != NULL || ack->transaction_id.type == 0)
         transaction_settle(ack->transaction, forget(ack->consumer, held), &done);
-    else if (ack->transaction_id.type == 0)
-        delivery_settle(forget(ack->consumer, held), &done);
     else
         held->transacted = held->rolled_back = true;
 }

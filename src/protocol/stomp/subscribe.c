@@ -310,10 +310,7 @@ static bool settle(struct stomp *stomp, const struct settlement *settlement, str
         idmap_remove(&stomp->unsettled, delivery->tag);
         subscription->held--;
         subscription->held_bytes -= window_cost(delivery);
-        if (transaction != NULL)
-            transaction_settle(transaction, delivery, settlement);
-        else
-            delivery_settle(delivery, settlement);
+        transaction_settle(transaction, delivery, settlement);
     }
     consumer_wake(subscription->consumer);
     return true;
