@@ -32,7 +32,6 @@ struct xid {
 /* As in the XA specification. */
 enum xa_code {
     XA_OK = 0,
-    XA_RDONLY = 3,
     XA_RBROLLBACK = 100,
     XA_RBTIMEOUT = 106,
     XAER_RMERR = -3,
@@ -53,6 +52,8 @@ enum xa_code xa_end(struct session *session, const struct xid *xid, bool failed,
 enum xa_code xa_prepare(struct session *session, const struct xid *xid, struct error *error);
 enum xa_code xa_commit(struct session *session, const struct xid *xid, bool one_phase, struct error *error);
 enum xa_code xa_rollback(struct session *session, const struct xid *xid, struct error *error);
+/* Always fails, since no branch is ever completed heuristically. */
+enum xa_code xa_forget(struct error *error);
 /* The branch to send and settle in, or NULL if it is unknown or prepared. Another connection or a time-out
  * may end it, so look it up for each use. */
 struct transaction *xa_find(struct session *session, const struct xid *xid);

@@ -205,6 +205,11 @@ enum xa_code xa_rollback(struct session *session, const struct xid *xid, struct 
     return XA_OK;
 }
 
+enum xa_code xa_forget(struct error *error)
+{
+    return fail(error, XAER_NOTA, "no transaction is ever completed heuristically");
+}
+
 struct transaction *xa_find(struct session *session, const struct xid *xid)
 {
     struct transaction *branch = branch_find(session_broker(session), xid);

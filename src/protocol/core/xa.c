@@ -138,8 +138,7 @@ static enum xa_code run(struct core_channel *channel, enum core_packet type, con
         return channel->branch != NULL ? leave(channel, false)
                                        : out_of_turn(channel, "the session is in no XA transaction");
     case CORE_XA_FORGET:
-        error_set(&channel->link->error, ERROR_NOT_FOUND, "no transaction is ever completed heuristically");
-        return XAER_NOTA;
+        return xa_forget(&channel->link->error);
     default:
         return complete(channel, type, xid, flag);
     }
@@ -159,7 +158,7 @@ enum core_result core_xa_call(struct core_channel *channel, struct reader *reade
         return CORE_DONE;
     }
     enum xa_code code = run(channel, type, &xid, flag);
-    bool failed = code != XA_OK && code != XA_RDONLY;
+    bool failed = code != XA_OK;
 
     /* The client has emptied its buffers, whatever became of the branch. */
     if (type == CORE_XA_ROLLBACK)

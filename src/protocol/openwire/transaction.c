@@ -81,8 +81,7 @@ static enum xa_code run_xa(struct ow_link *link, const struct xid *xid, uint8_t 
     case ROLLBACK:
         return xa_rollback(session, xid, &link->error);
     default:
-        error_set(&link->error, ERROR_NOT_FOUND, "no transaction is ever completed heuristically");
-        return XAER_NOTA;
+        return xa_forget(&link->error);
     }
 }
 
@@ -93,7 +92,7 @@ static enum ow_result answer_xa(struct ow_link *link, uint8_t operation, enum xa
     /* A failure to begin shows at the end of the branch. */
     if (!link->request.wanted)
         return OW_ANSWERED;
-    if (code != XA_OK && code != XA_RDONLY) {
+    if (code != XA_OK) {
         struct error why = link->error;
 
         /* An exception travels as a class and a text, in which the client looks for this. */
