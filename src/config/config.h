@@ -24,11 +24,9 @@ struct tls_config {
     bool enabled;
     const char *key_store_path;
     const char *key_store_password;
-    const char *key_store_type;
     const char *key_store_alias;
     const char *trust_store_path;
     const char *trust_store_password;
-    const char *trust_store_type;
     const char *protocols;     /* Java's names, by commas */
     const char *cipher_suites; /* likewise */
     bool need_client_auth;
