@@ -18,4 +18,22 @@ struct str jms_strip_prefix(struct str name, enum destination_kind *kind);
 /* The type under which Java holds a value without loss. VALUE_STRING stands for value_format's text. */
 enum value_type jms_type_of(const struct value *value);
 
+/* A null, Java's primitives and an array of bytes are laid out alike in Core and OpenWire. Only the tag
+ * before them differs, so each gives a table of its own. */
+#define JMS_PRIMITIVE_COUNT 10
+
+struct jms_tag {
+    uint8_t tag;
+    enum value_type type;
+};
+
+/* What follows `tag`. One that is not in the table fails the reader. */
+struct value jms_read_primitive(struct reader *reader, const struct jms_tag tags[JMS_PRIMITIVE_COUNT],
+                                uint8_t tag);
+/* With its tag. Returns false, and writes nothing, for a value that Java holds as a string. */
+bool jms_put_primitive(struct buf *out, const struct jms_tag tags[JMS_PRIMITIVE_COUNT],
+                       const struct value *value);
+/* The value's own text, or else value_format's in `scratch`, which must be empty. */
+struct str jms_text_of(const struct value *value, struct buf *scratch);
+
 #endif

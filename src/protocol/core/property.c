@@ -22,6 +22,13 @@ static const struct str key_names[CORE_KEY_COUNT] = {
     [CORE_KEY_MARKER] = STR_INIT("_hornetq.forced.delivery.seq"),
 };
 
+static const struct jms_tag primitives[JMS_PRIMITIVE_COUNT] = {
+    {CORE_TAG_BYTE, VALUE_BYTE},   {CORE_TAG_INT, VALUE_INT},     {CORE_TAG_LONG, VALUE_LONG},
+    {CORE_TAG_BOOL, VALUE_BOOL},   {CORE_TAG_BYTES, VALUE_BYTES}, {CORE_TAG_DOUBLE, VALUE_DOUBLE},
+    {CORE_TAG_FLOAT, VALUE_FLOAT}, {CORE_TAG_SHORT, VALUE_SHORT}, {CORE_TAG_CHAR, VALUE_CHAR},
+    {CORE_TAG_NULL, VALUE_NULL},
+};
+
 struct str core_key_name(enum core_key key)
 {
     return key_names[key];
@@ -52,33 +59,8 @@ uint32_t core_read_property_count(struct reader *reader)
 
 struct value core_read_value(struct reader *reader, uint8_t tag)
 {
-    switch (tag) {
-    case CORE_TAG_NULL:
-        return (struct value){.type = VALUE_NULL};
-    case CORE_TAG_BOOL:
-        return value_integer(VALUE_BOOL, core_read_bool(reader));
-    case CORE_TAG_BYTE:
-        return value_integer(VALUE_BYTE, (int8_t)read_u8(reader));
-    case CORE_TAG_SHORT:
-        return value_integer(VALUE_SHORT, (int16_t)read_u16(reader));
-    case CORE_TAG_INT:
-        return value_integer(VALUE_INT, (int32_t)read_u32(reader));
-    case CORE_TAG_LONG:
-        return value_integer(VALUE_LONG, (int64_t)read_u64(reader));
-    case CORE_TAG_CHAR:
-        return value_integer(VALUE_CHAR, read_u16(reader));
-    case CORE_TAG_FLOAT:
-        return (struct value){.type = VALUE_FLOAT, .real = read_float(reader)};
-    case CORE_TAG_DOUBLE:
-        return (struct value){.type = VALUE_DOUBLE, .real = read_double(reader)};
-    case CORE_TAG_BYTES:
-        return (struct value){.type = VALUE_BYTES, .bytes = core_read_bytes(reader)};
-    case CORE_TAG_STRING:
-        return value_string(core_read_wide(reader));
-    default:
-        reader_fail(reader);
-        return (struct value){.type = VALUE_NULL};
-    }
+    return tag == CORE_TAG_STRING ? value_string(core_read_wide(reader))
+                                  : jms_read_primitive(reader, primitives, tag);
 }
 
 struct core_property core_read_property(struct reader *reader)
@@ -91,64 +73,15 @@ struct core_property core_read_property(struct reader *reader)
     return property;
 }
 
-static void put_number(struct buf *out, enum core_tag tag, size_t size, int64_t number)
-{
-    uint64_t big = htobe64((uint64_t)number);
-
-    buf_put_u8(out, tag);
-    buf_put(out, (const char *)&big + sizeof(big) - size, size);
-}
-
-static void put_as_text(struct buf *out, const struct value *value)
+void core_put_value(struct buf *out, const struct value *value)
 {
     struct buf text = {0};
 
-    if (!value_is_text(value))
-        value_format(&text, value);
+    if (jms_put_primitive(out, primitives, value))
+        return;
     buf_put_u8(out, CORE_TAG_STRING);
-    core_put_name(out, value_is_text(value) ? value->bytes : buf_str(&text));
+    core_put_name(out, jms_text_of(value, &text));
     buf_free(&text);
-}
-
-void core_put_value(struct buf *out, const struct value *value)
-{
-    switch (jms_type_of(value)) {
-    case VALUE_NULL:
-        buf_put_u8(out, CORE_TAG_NULL);
-        break;
-    case VALUE_BOOL:
-        put_number(out, CORE_TAG_BOOL, 1, value->integer != 0);
-        break;
-    case VALUE_BYTE:
-        put_number(out, CORE_TAG_BYTE, 1, value->integer);
-        break;
-    case VALUE_SHORT:
-        put_number(out, CORE_TAG_SHORT, 2, value->integer);
-        break;
-    case VALUE_INT:
-        put_number(out, CORE_TAG_INT, 4, value->integer);
-        break;
-    case VALUE_LONG:
-        put_number(out, CORE_TAG_LONG, 8, value->integer);
-        break;
-    case VALUE_CHAR:
-        put_number(out, CORE_TAG_CHAR, 2, value->integer);
-        break;
-    case VALUE_FLOAT:
-        buf_put_u8(out, CORE_TAG_FLOAT);
-        buf_put_float(out, (float)value->real);
-        break;
-    case VALUE_DOUBLE:
-        buf_put_u8(out, CORE_TAG_DOUBLE);
-        buf_put_double(out, value->real);
-        break;
-    case VALUE_BYTES:
-        buf_put_u8(out, CORE_TAG_BYTES);
-        core_put_bytes(out, value->bytes);
-        break;
-    default:
-        put_as_text(out, value);
-    }
 }
 
 struct core_property_list core_list_begin(struct buf *out)

@@ -24,6 +24,12 @@ enum tag {
     TAG_BIG_STRING,
 };
 
+static const struct jms_tag primitives[JMS_PRIMITIVE_COUNT] = {
+    {TAG_BYTE, VALUE_BYTE},   {TAG_INT, VALUE_INT},       {TAG_LONG, VALUE_LONG},   {TAG_BOOL, VALUE_BOOL},
+    {TAG_BYTES, VALUE_BYTES}, {TAG_DOUBLE, VALUE_DOUBLE}, {TAG_FLOAT, VALUE_FLOAT}, {TAG_SHORT, VALUE_SHORT},
+    {TAG_CHAR, VALUE_CHAR},   {TAG_NULL, VALUE_NULL},
+};
+
 struct decoder {
     struct reader reader;
     struct arena *arena;
@@ -78,39 +84,19 @@ static struct values read_list(struct decoder *decoder)
 static struct value read_value(struct decoder *decoder)
 {
     struct reader *reader = &decoder->reader;
+    uint8_t tag = read_u8(reader);
 
-    switch (read_u8(reader)) {
-    case TAG_NULL:
-        return (struct value){.type = VALUE_NULL};
-    case TAG_BOOL:
-        return value_integer(VALUE_BOOL, ow_read_bool(reader));
-    case TAG_BYTE:
-        return value_integer(VALUE_BYTE, (int8_t)read_u8(reader));
-    case TAG_CHAR:
-        return value_integer(VALUE_CHAR, read_u16(reader));
-    case TAG_SHORT:
-        return value_integer(VALUE_SHORT, (int16_t)read_u16(reader));
-    case TAG_INT:
-        return value_integer(VALUE_INT, (int32_t)read_u32(reader));
-    case TAG_LONG:
-        return value_integer(VALUE_LONG, (int64_t)read_u64(reader));
-    case TAG_DOUBLE:
-        return (struct value){.type = VALUE_DOUBLE, .real = read_double(reader)};
-    case TAG_FLOAT:
-        return (struct value){.type = VALUE_FLOAT, .real = read_float(reader)};
+    switch (tag) {
     case TAG_STRING:
         return value_string(ow_narrow_in(decoder->arena, read_bytes(reader, read_u16(reader))));
     case TAG_BIG_STRING:
         return value_string(ow_narrow_in(decoder->arena, read_counted(reader)));
-    case TAG_BYTES:
-        return (struct value){.type = VALUE_BYTES, .bytes = read_counted(reader)};
     case TAG_MAP:
         return (struct value){.type = VALUE_MAP, .map = read_map(decoder)};
     case TAG_LIST:
         return (struct value){.type = VALUE_LIST, .list = read_list(decoder)};
     default:
-        reader_fail(reader);
-        return (struct value){.type = VALUE_NULL};
+        return jms_read_primitive(reader, primitives, tag);
     }
 }
 
@@ -144,14 +130,6 @@ bool ow_decode_stream(struct str bytes, size_t limit, struct arena *arena, struc
     return !decoder.reader.failed && decoder.reader.left == 0;
 }
 
-static void put_number(struct buf *out, enum tag tag, size_t size, int64_t number)
-{
-    uint64_t big = htobe64((uint64_t)number);
-
-    buf_put_u8(out, tag);
-    buf_put(out, (const char *)&big + sizeof(big) - size, size);
-}
-
 static void put_text(struct buf *out, struct str text, bool modified)
 {
     bool big = text.len >= BIG_STRING_MIN;
@@ -173,55 +151,14 @@ static void put_text(struct buf *out, struct str text, bool modified)
     }
 }
 
-static void put_as_text(struct buf *out, const struct value *value, bool modified)
+static void put_scalar(struct buf *out, const struct value *value, bool modified)
 {
     struct buf text = {0};
 
-    if (!value_is_text(value))
-        value_format(&text, value);
-    put_text(out, value_is_text(value) ? value->bytes : buf_str(&text), modified);
+    if (jms_put_primitive(out, primitives, value))
+        return;
+    put_text(out, jms_text_of(value, &text), modified);
     buf_free(&text);
-}
-
-static void put_scalar(struct buf *out, const struct value *value, bool modified)
-{
-    switch (jms_type_of(value)) {
-    case VALUE_NULL:
-        buf_put_u8(out, TAG_NULL);
-        break;
-    case VALUE_BOOL:
-        put_number(out, TAG_BOOL, 1, value->integer != 0);
-        break;
-    case VALUE_BYTE:
-        put_number(out, TAG_BYTE, 1, value->integer);
-        break;
-    case VALUE_CHAR:
-        put_number(out, TAG_CHAR, 2, value->integer);
-        break;
-    case VALUE_SHORT:
-        put_number(out, TAG_SHORT, 2, value->integer);
-        break;
-    case VALUE_INT:
-        put_number(out, TAG_INT, 4, value->integer);
-        break;
-    case VALUE_LONG:
-        put_number(out, TAG_LONG, 8, value->integer);
-        break;
-    case VALUE_FLOAT:
-        buf_put_u8(out, TAG_FLOAT);
-        buf_put_float(out, (float)value->real);
-        break;
-    case VALUE_DOUBLE:
-        buf_put_u8(out, TAG_DOUBLE);
-        buf_put_double(out, value->real);
-        break;
-    case VALUE_BYTES:
-        buf_put_u8(out, TAG_BYTES);
-        buf_put_counted(out, value->bytes);
-        break;
-    default:
-        put_as_text(out, value, modified);
-    }
 }
 
 static void put_value(struct buf *out, const struct value *value, bool modified)
