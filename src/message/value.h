@@ -113,6 +113,18 @@ static inline void buf_put_counted(struct buf *buf, struct str s)
     buf_put_str(buf, s);
 }
 
+/* For bytes whose length is not known ahead. The first returns what the second needs. */
+static inline size_t buf_begin_counted(struct buf *buf)
+{
+    buf_put_u32(buf, 0);
+    return buf->len - sizeof(uint32_t);
+}
+
+static inline void buf_end_counted(struct buf *buf, size_t start)
+{
+    buf_set_u32(buf, start, (uint32_t)(buf->len - start - sizeof(uint32_t)));
+}
+
 static inline struct str read_counted(struct reader *reader)
 {
     return read_bytes(reader, read_u32(reader));

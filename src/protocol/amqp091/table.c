@@ -228,17 +228,6 @@ bool amqp091_table_decode(struct str table, struct arena *arena, struct props *p
     return true;
 }
 
-static size_t begin_counted(struct buf *out)
-{
-    buf_put_u32(out, 0);
-    return out->len;
-}
-
-static void end_counted(struct buf *out, size_t start)
-{
-    buf_set_u32(out, start - 4, (uint32_t)(out->len - start));
-}
-
 static void put_integer(struct buf *out, uint8_t type, int64_t integer)
 {
     buf_put_u8(out, type);
@@ -250,21 +239,21 @@ static void put_as_text(struct buf *out, const struct value *value)
 {
     buf_put_u8(out, 'S');
 
-    size_t start = begin_counted(out);
+    size_t start = buf_begin_counted(out);
 
     value_format(out, value);
-    end_counted(out, start);
+    buf_end_counted(out, start);
 }
 
 static void put_field(struct buf *out, const struct value *value);
 
 static void put_array(struct buf *out, struct values list)
 {
-    size_t start = begin_counted(out);
+    size_t start = buf_begin_counted(out);
 
     for (size_t i = 0; i < list.count; i++)
         put_field(out, &list.items[i]);
-    end_counted(out, start);
+    buf_end_counted(out, start);
 }
 
 static void put_field(struct buf *out, const struct value *value)
@@ -308,9 +297,9 @@ void amqp091_put_entry(struct buf *out, struct str name, const struct value *val
 
 void amqp091_put_table(struct buf *out, struct props props)
 {
-    size_t start = begin_counted(out);
+    size_t start = buf_begin_counted(out);
 
     for (size_t i = 0; i < props.count; i++)
         amqp091_put_entry(out, props.items[i].name, &props.items[i].value);
-    end_counted(out, start);
+    buf_end_counted(out, start);
 }

@@ -159,16 +159,15 @@ static void on_chunk(void *context, struct str chunk, bool last, const struct er
     }
     struct buf *out = connection_output(connection_of(consumer));
     size_t start = core_frame_begin(out, CORE_DELIVER_CHUNK, consumer->channel->id);
-    size_t length_at = out->len;
+    size_t length_at = buf_begin_counted(out);
 
-    buf_put_u32(out, 0);
     buf_put_str(out, buf_str(&consumer->prefix));
     consumer->prefix.len = 0;
     if (consumer->widens)
         core_widen_piece(&consumer->widener, out, chunk, last);
     else
         buf_put_str(out, chunk);
-    buf_set_u32(out, length_at, (uint32_t)(out->len - length_at - sizeof(uint32_t)));
+    buf_end_counted(out, length_at);
     buf_put_u8(out, !last);
     buf_put_u64(out, consumer->id);
     consumer->credit -= (int64_t)core_frame_end(out, start);

@@ -193,7 +193,7 @@ static struct value read_body_of(enum body_kind kind, struct reader *reader, str
     case BODY_TEXT:
         return value_string(empty ? STR("") : core_read_optional_name(reader, arena));
     case BODY_OBJECT:
-        return (struct value){.type = VALUE_BYTES, .bytes = empty ? STR("") : core_read_bytes(reader)};
+        return (struct value){.type = VALUE_BYTES, .bytes = empty ? STR("") : read_counted(reader)};
     case BODY_MAP:
         return empty ? (struct value){.type = VALUE_MAP} : read_map(reader, arena);
     case BODY_LIST:

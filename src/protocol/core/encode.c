@@ -236,7 +236,7 @@ static enum core_type put_body(struct buf *out, const struct content *content)
         return CORE_TYPE_BYTES;
     case BODY_OBJECT:
         if (content->body.bytes.len > 0)
-            core_put_bytes(out, content->body.bytes);
+            buf_put_counted(out, content->body.bytes);
         return CORE_TYPE_OBJECT;
     case BODY_MAP:
         put_map(out, content->body.map);

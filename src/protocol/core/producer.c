@@ -274,7 +274,7 @@ enum core_result core_send_large(struct core_channel *channel, struct reader *re
 
 enum core_result core_send_chunk(struct core_channel *channel, struct reader *reader)
 {
-    struct str bytes = core_read_bytes(reader);
+    struct str bytes = read_counted(reader);
     bool last = !core_read_bool(reader);
 
     if (last)

@@ -8,9 +8,8 @@
 
 size_t core_frame_begin(struct buf *out, enum core_packet type, uint64_t channel)
 {
-    size_t start = out->len;
+    size_t start = buf_begin_counted(out);
 
-    buf_put_u32(out, 0);
     buf_put_u8(out, (uint8_t)type);
     buf_put_u64(out, channel);
     return start;
@@ -18,13 +17,13 @@ size_t core_frame_begin(struct buf *out, enum core_packet type, uint64_t channel
 
 size_t core_frame_end(struct buf *out, size_t start)
 {
-    buf_set_u32(out, start, (uint32_t)(out->len - start - sizeof(uint32_t)));
+    buf_end_counted(out, start);
     return out->len - start;
 }
 
 struct str core_read_wide(struct reader *reader)
 {
-    struct str wide = core_read_bytes(reader);
+    struct str wide = read_counted(reader);
 
     if (wide.len % 2 != 0)
         reader_fail(reader);
@@ -86,19 +85,12 @@ struct str core_read_optional_string(struct reader *reader, struct arena *arena)
     return core_read_bool(reader) ? core_read_string(reader, arena) : (struct str){0};
 }
 
-void core_put_bytes(struct buf *out, struct str bytes)
-{
-    buf_put_u32(out, (uint32_t)bytes.len);
-    buf_put_str(out, bytes);
-}
-
 void core_put_name(struct buf *out, struct str text)
 {
-    size_t start = out->len;
+    size_t start = buf_begin_counted(out);
 
-    buf_put_u32(out, 0);
     core_widen(out, text);
-    buf_set_u32(out, start, (uint32_t)(out->len - start - sizeof(uint32_t)));
+    buf_end_counted(out, start);
 }
 
 void core_put_optional_name(struct buf *out, struct str text)
@@ -135,7 +127,7 @@ void core_put_string(struct buf *out, struct str text)
 
     buf_put_u32(out, (uint32_t)count);
     if (count >= STRING_WIDE_MIN) {
-        core_put_bytes(out, buf_str(&wide));
+        buf_put_counted(out, buf_str(&wide));
     } else if (count >= STRING_PACKED_MIN) {
         put_packed(out, buf_str(&wide));
     } else {

@@ -108,7 +108,6 @@ struct str core_read_optional_name(struct reader *reader, struct arena *arena);
 struct str core_read_string(struct reader *reader, struct arena *arena);
 struct str core_read_optional_string(struct reader *reader, struct arena *arena);
 
-void core_put_bytes(struct buf *out, struct str bytes);
 void core_put_name(struct buf *out, struct str text);
 /* Empty text is written as absent. */
 void core_put_optional_name(struct buf *out, struct str text);

@@ -5,8 +5,8 @@ static struct xid read_xid(struct reader *reader)
 {
     struct xid xid = {.format = (int32_t)read_u32(reader)};
 
-    xid.branch = core_read_bytes(reader);
-    xid.global = core_read_bytes(reader);
+    xid.branch = read_counted(reader);
+    xid.global = read_counted(reader);
     return xid;
 }
 
@@ -187,8 +187,8 @@ static void list_xid(void *context, const struct xid *xid)
     struct listing *listing = context;
 
     buf_put_u32(listing->out, (uint32_t)xid->format);
-    core_put_bytes(listing->out, xid->branch);
-    core_put_bytes(listing->out, xid->global);
+    buf_put_counted(listing->out, xid->branch);
+    buf_put_counted(listing->out, xid->global);
     listing->count++;
 }
 

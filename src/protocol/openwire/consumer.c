@@ -149,7 +149,7 @@ static void put_close(struct ow_link *link, const struct ow_id *id)
     buf_put_u8(out, true);
     ow_put_id(out, id);
     ow_put_zeros(out, sizeof(uint32_t) + 3); /* no prefetch; no flush, start or stop */
-    ow_end_length(out, start);
+    buf_end_counted(out, start);
 }
 
 void ow_consumer_stop(struct ow_consumer *consumer, const struct error *why)

@@ -88,7 +88,7 @@ static void put_merged_properties(struct buf *out, struct message *message, bool
             ow_put_entry(out, lists[list].items[i].name, &lists[list].items[i].value);
     }
     buf_set_u32(out, start + sizeof(uint32_t), count);
-    ow_end_length(out, start);
+    buf_end_counted(out, start);
 }
 
 static bool properties_pass_unchanged(const struct message *message, struct str properties)
@@ -161,11 +161,10 @@ static struct str describe_foreign(struct message *message, struct buf *scratch,
 static void put_text_body(struct buf *out, const struct content *content)
 {
     struct buf scratch = {0};
-    size_t start = out->len;
+    size_t start = buf_begin_counted(out);
 
-    buf_put_u32(out, 0);
     ow_widen(out, content_body_bytes(content, &scratch));
-    ow_end_length(out, start);
+    buf_end_counted(out, start);
     buf_free(&scratch);
 }
 
@@ -178,9 +177,8 @@ static void put_neutral_body(struct buf *out, const struct content *content)
     if (!present)
         return;
 
-    size_t start = out->len;
+    size_t start = buf_begin_counted(out);
 
-    buf_put_u32(out, 0);
     if (content->body_kind == BODY_MAP)
         ow_put_map(out, content->body.map);
     else if (content->body_kind == BODY_LIST)
@@ -189,7 +187,7 @@ static void put_neutral_body(struct buf *out, const struct content *content)
         put_text_body(out, content);
     else
         buf_put_str(out, content->body.bytes);
-    ow_end_length(out, start);
+    buf_end_counted(out, start);
 }
 
 static void put_body(struct buf *out, struct message *message, const struct ow_message *fields)
@@ -243,7 +241,7 @@ void ow_put_dispatch(struct buf *out, const struct ow_dispatch *dispatch, struct
     if (message->large_bytes == 0) {
         put_body(out, message, &fields);
         put_tail(out, dispatch, message, &fields);
-        ow_end_length(out, start);
+        buf_end_counted(out, start);
         return;
     }
     put_large_prefix(out, message, fields.type == OW_TEXT_MESSAGE, widener_r);
@@ -260,7 +258,7 @@ void ow_put_nothing(struct buf *out, const struct ow_id *consumer)
 
     ow_put_id(out, consumer);
     ow_put_zeros(out, 2 + sizeof(uint32_t)); /* no destination, no message, no redeliveries */
-    ow_end_length(out, start);
+    buf_end_counted(out, start);
 }
 
 void ow_put_advisory(struct buf *out, const struct ow_dispatch *dispatch, struct ow_destination subject,
@@ -280,5 +278,5 @@ void ow_put_advisory(struct buf *out, const struct ow_dispatch *dispatch, struct
     buf_put_u8(out, !exists);
     ow_put_zeros(out, sizeof(uint64_t) + 1); /* no time-out, no broker path */
     put_ending(out, dispatch, dispatch->wall_ms, STR(""));
-    ow_end_length(out, start);
+    buf_end_counted(out, start);
 }

@@ -27,20 +27,18 @@ static void put_wire_format(struct buf *out, int64_t silence_ms)
         {STR_INIT("TcpNoDelayEnabled"), value_integer(VALUE_BOOL, true)},
         {STR_INIT("ProviderName"), value_string(STR("Reprise"))},
     };
-    size_t start = out->len;
+    size_t start = buf_begin_counted(out);
 
-    buf_put_u32(out, 0);
     buf_put_u8(out, OW_WIRE_FORMAT);
     buf_put_str(out, MAGIC);
     buf_put_u32(out, OW_VERSION_NEWEST);
     buf_put_u8(out, true);
 
-    size_t options_start = out->len;
+    size_t options_start = buf_begin_counted(out);
 
-    buf_put_u32(out, 0);
     ow_put_map(out, (struct props){options, COUNT_OF(options)});
-    ow_end_length(out, options_start);
-    ow_end_length(out, start);
+    buf_end_counted(out, options_start);
+    buf_end_counted(out, start);
 }
 
 /* By the id, the client tells whether two XA resources are the same. */
@@ -52,7 +50,7 @@ static void put_broker_info(struct buf *out, const struct broker *broker)
     ow_put_zeros(out, 2); /* no URL, no peers */
     ow_put_string(out, str_from(broker_config(broker)->name));
     ow_put_zeros(out, 5 + sizeof(uint64_t) + 2); /* no role in a network of brokers, and no upload URL */
-    ow_end_length(out, start);
+    buf_end_counted(out, start);
 }
 
 void ow_negotiate(struct ow_link *link, struct reader *reader)

@@ -57,7 +57,7 @@ void ow_answer(struct ow_link *link, uint32_t number)
     size_t start;
     struct buf *out = ow_answer_begin(link, OW_RESPONSE, number, &start);
 
-    ow_end_length(out, start);
+    buf_end_counted(out, start);
 }
 
 static void answer_failure(struct ow_link *link)
@@ -66,7 +66,7 @@ static void answer_failure(struct ow_link *link)
     struct buf *out = ow_answer_begin(link, OW_EXCEPTION_RESPONSE, link->request.number, &start);
 
     put_exception(out, link->request.exception, &link->error);
-    ow_end_length(out, start);
+    buf_end_counted(out, start);
 }
 
 void ow_report(struct ow_link *link, const struct error *error)
@@ -76,7 +76,7 @@ void ow_report(struct ow_link *link, const struct error *error)
 
     put_exception(out, NULL, error);
     ow_put_zeros(out, 1); /* no connection id */
-    ow_end_length(out, start);
+    buf_end_counted(out, start);
 }
 
 void ow_link_abort(struct ow_link *link)
@@ -117,7 +117,7 @@ static void link_heartbeat(void *state)
     struct ow_link *link = state;
     struct buf *out = connection_output(link->connection);
 
-    ow_end_length(out, ow_frame_begin(out, OW_KEEP_ALIVE));
+    buf_end_counted(out, ow_frame_begin(out, OW_KEEP_ALIVE));
 }
 
 static enum ow_result keep_alive(struct ow_link *link, struct reader *reader)

@@ -136,11 +136,10 @@ static void put_text(struct buf *out, struct str text, bool modified)
 
     buf_put_u8(out, big ? TAG_BIG_STRING : TAG_STRING);
     if (big && modified) {
-        size_t start = out->len;
+        size_t start = buf_begin_counted(out);
 
-        buf_put_u32(out, 0);
         ow_widen(out, text);
-        ow_end_length(out, start);
+        buf_end_counted(out, start);
     } else if (big) {
         buf_put_counted(out, text);
     } else if (modified) {

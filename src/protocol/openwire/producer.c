@@ -101,7 +101,7 @@ static void put_receipt(struct ow_link *link, const struct receipt *receipt)
 
         ow_put_id(out, &producer->id);
         buf_put_u32(out, (uint32_t)MIN(WINDOW_OVERHEAD + receipt->size, INT32_MAX));
-        ow_end_length(out, start);
+        buf_end_counted(out, start);
     }
 }
 

@@ -106,7 +106,7 @@ static enum ow_result answer_xa(struct ow_link *link, uint8_t operation, enum xa
     struct buf *out = ow_answer_begin(link, OW_INTEGER_RESPONSE, link->request.number, &start);
 
     buf_put_u32(out, (uint32_t)code);
-    ow_end_length(out, start);
+    buf_end_counted(out, start);
     return OW_ANSWERED;
 }
 
@@ -142,7 +142,7 @@ static enum ow_result recover(struct ow_link *link)
     buf_put_u8(out, true);
     buf_put_u16(out, listing.count);
     buf_put_str(out, buf_str(&listing.xids));
-    ow_end_length(out, start);
+    buf_end_counted(out, start);
     buf_free(&listing.xids);
     return OW_ANSWERED;
 }

@@ -101,16 +101,10 @@ void ow_put_command(struct buf *out, enum ow_type type)
 
 size_t ow_frame_begin(struct buf *out, enum ow_type type)
 {
-    size_t start = out->len;
+    size_t start = buf_begin_counted(out);
 
-    buf_put_u32(out, 0);
     ow_put_command(out, type);
     return start;
-}
-
-void ow_end_length(struct buf *out, size_t start)
-{
-    buf_set_u32(out, start, (uint32_t)(out->len - start - sizeof(uint32_t)));
 }
 
 void ow_put_zeros(struct buf *out, size_t count)

@@ -102,9 +102,8 @@ static inline uint64_t ow_id_key(const struct ow_id *id)
 
 /* The type and the fields that every command starts with. */
 void ow_put_command(struct buf *out, enum ow_type type);
+/* buf_end_counted ends it. */
 size_t ow_frame_begin(struct buf *out, enum ow_type type);
-/* Fills in the 32-bit length at `start`, of a frame or anything else. */
-void ow_end_length(struct buf *out, size_t start);
 /* `count` fields that are absent, false or zero, of a byte each. */
 void ow_put_zeros(struct buf *out, size_t count);
 /* A 16-bit length and the text, which may be in either form and is cut to fit. */
