@@ -230,6 +230,15 @@ struct node *node_create(struct session *session, const struct node_spec *spec, 
     return node;
 }
 
+bool temporary_create(struct session *session, struct str name, enum routing routing, struct error *error)
+{
+    struct queue_spec queue = {.name = name, .routing = routing, .temporary = true};
+    struct node_spec topic = {.name = name, .routing = routing, .temporary = true};
+
+    return routing == ROUTING_ANYCAST ? queue_create(session, &queue, error) != NULL
+                                      : node_create(session, &topic, error) != NULL;
+}
+
 void node_remove(struct node *node)
 {
     struct broker *broker = node->broker;

@@ -43,6 +43,8 @@ const struct settings *address_settings(struct broker *broker, struct str name);
 struct node *node_create(struct session *session, const struct node_spec *spec, struct error *error);
 /* An address with queues, or an exchange with bindings, needs `force`: else ERROR_IN_USE. */
 bool node_delete(struct session *session, struct node *node, bool force, struct error *error);
+/* A queue for anycast and a topic otherwise, which goes with the session's client. */
+bool temporary_create(struct session *session, struct str name, enum routing routing, struct error *error);
 /* For a producer that names its destination ahead: checks the send permission, and auto-creates as a send
  * would. An unset `*routing` is replaced by the address's, if it has just one. */
 bool address_prepare(struct session *session, struct str destination, enum routing *routing,

@@ -2,7 +2,7 @@
 #ifndef PROTOCOL_JMS_H
 #define PROTOCOL_JMS_H
 
-#include "message/content.h"
+#include "message/message.h"
 
 /* Properties that stand for fields which JMS lacks, or which ask something of the broker. */
 #define JMS_PROPERTY_APP_ID "JMSXAppID"
@@ -10,6 +10,20 @@
 #define JMS_PROPERTY_CONTENT_ENCODING "JMS_AMQP_ContentEncoding"
 #define JMS_PROPERTY_DELIVERY_TIME "_AMQ_SCHED_DELIVERY"
 #define JMS_PROPERTY_DUPLICATE_ID "_AMQ_DUPL_ID"
+
+#define JMS_CONTENT_TYPE_OBJECT "application/x-java-serialized-object"
+
+static inline bool jms_is_temporary(enum destination_kind kind)
+{
+    return kind >= DESTINATION_TEMPORARY_QUEUE;
+}
+
+/* An unknown kind is a queue. */
+static inline enum routing jms_routing_of(enum destination_kind kind)
+{
+    return kind == DESTINATION_TOPIC || kind == DESTINATION_TEMPORARY_TOPIC ? ROUTING_MULTICAST
+                                                                            : ROUTING_ANYCAST;
+}
 
 /* "queue://" and its like. An unknown kind is a queue. */
 struct str jms_prefix(enum destination_kind kind);

@@ -236,7 +236,8 @@ static void put_properties(struct buf *buf, const struct message *message, const
     put_unless_empty(buf, amqp_put_string, content->reply_to);
     amqp_put_value(buf, &content->correlation_id);
     put_unless_empty(buf, amqp_put_symbol,
-                     content->body_kind == BODY_OBJECT ? STR(CONTENT_TYPE_OBJECT) : content->content_type);
+                     content->body_kind == BODY_OBJECT ? STR(JMS_CONTENT_TYPE_OBJECT)
+                                                       : content->content_type);
     put_unless_empty(buf, amqp_put_symbol, content->content_encoding);
     put_time_or_null(buf, message->headers.expires_ms);
     put_time_or_null(buf, content->timestamp_ms);

@@ -4,7 +4,6 @@
 #include "broker/router.h"
 #include "broker/send.h"
 #include "protocol/amqp/sections.h"
-#include "protocol/jms.h"
 
 /* Credit counts messages, not bytes. Past this much on old credit, a broker without room stops reading. */
 #define OVERRUN_MAX (8 * MIB)
@@ -161,14 +160,6 @@ static void refuse(struct amqp_link *link, const char *condition, const struct e
         amqp_reject(link, &fault);
 }
 
-static enum routing routing_of(enum destination_kind kind)
-{
-    if (kind == DESTINATION_UNKNOWN)
-        return ROUTING_UNSET;
-    return kind == DESTINATION_QUEUE || kind == DESTINATION_TEMPORARY_QUEUE ? ROUTING_ANYCAST
-                                                                            : ROUTING_MULTICAST;
-}
-
 /* The routing type comes from the link if it states one, else from the message, else from the address. */
 static bool aim(const struct amqp_link *link, enum destination_kind destination, struct send *send,
                 struct error *error)
@@ -184,8 +175,8 @@ static bool aim(const struct amqp_link *link, enum destination_kind destination,
 
         headers->address = client_strip_prefix(client, headers->address, &implied);
         if (destination != DESTINATION_UNKNOWN)
-            implied = routing_of(destination);
-        send->no_auto_create |= destination >= DESTINATION_TEMPORARY_QUEUE;
+            implied = jms_routing_of(destination);
+        send->no_auto_create |= jms_is_temporary(destination);
     }
     if (link->stated_routing != ROUTING_UNSET || headers->routing == ROUTING_UNSET)
         headers->routing = link->stated_routing != ROUTING_UNSET ? link->stated_routing : implied;

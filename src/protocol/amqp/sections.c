@@ -1,8 +1,6 @@
 /* Reading AMQP messages. Bodies, ids and reply addresses follow the AMQP JMS mapping, as in Artemis. */
 #include "protocol/amqp/sections.h"
 
-#include "protocol/jms.h"
-
 #include "base/utf.h"
 
 static const char *const section_names[] = {
@@ -247,7 +245,7 @@ static void set_body_bytes(struct content *content, struct str bytes, bool may_b
 {
     content->body = (struct value){.type = VALUE_BYTES, .bytes = bytes};
     content->body_kind = BODY_BYTES;
-    if (str_eq(content->content_type, STR(CONTENT_TYPE_OBJECT))) {
+    if (str_eq(content->content_type, STR(JMS_CONTENT_TYPE_OBJECT))) {
         content->body_kind = BODY_OBJECT;
     } else if (may_be_text && amqp_type_is_text(content->content_type) && utf8_valid(bytes)) {
         content->body_kind = BODY_TEXT;

@@ -3,8 +3,8 @@
 #define PROTOCOL_AMQP_SECTIONS_H
 
 #include "base/error.h"
-#include "message/message.h"
 #include "protocol/amqp/types.h"
+#include "protocol/jms.h"
 
 /* The most values that are decoded from a message's properties, or from its body. A body with more reaches
  * other protocols as bytes. */
@@ -15,7 +15,6 @@
 #define ANNOTATION_JMS_TYPE "x-opt-jms-msg-type"
 #define ANNOTATION_JMS_DESTINATION "x-opt-jms-dest"
 #define ANNOTATION_JMS_REPLY_TO "x-opt-jms-reply-to"
-#define CONTENT_TYPE_OBJECT "application/x-java-serialized-object"
 
 enum {
     HEADER_DURABLE,

@@ -86,16 +86,13 @@ static bool create_node(struct amqp_link *link, struct terminus *terminus, struc
     char text[UUID_TEXT_SIZE];
     struct str name = uuid_generate(&broker_runtime(link_broker(link))->random, text);
     bool is_topic = terminus->routing == ROUTING_MULTICAST;
-    struct node_spec topic = {.name = name, .routing = ROUTING_MULTICAST, .temporary = true};
-    struct queue_spec queue = {.name = name, .routing = ROUTING_ANYCAST, .temporary = true};
 
-    if (is_topic ? node_create(link_session(link), &topic, error) == NULL
-                 : queue_create(link_session(link), &queue, error) == NULL)
+    terminus->routing = is_topic ? ROUTING_MULTICAST : ROUTING_ANYCAST;
+    if (!temporary_create(link_session(link), name, terminus->routing, error))
         return false;
     link->owns = is_topic ? OWNS_TOPIC : OWNS_QUEUE;
     link->address = str_dup(name);
     terminus->address = link->address;
-    terminus->routing = is_topic ? ROUTING_MULTICAST : ROUTING_ANYCAST;
     terminus->temporary = true;
     return true;
 }

@@ -1,5 +1,6 @@
 /* A message of any protocol, with what the broker has added, becomes a content header and a body. */
 #include "protocol/amqp091/wire.h"
+#include "protocol/jms.h"
 
 /* x-death and its six companions, the delivery count, the group, and one for each property. */
 #define OWN_HEADERS_MAX (9 + AMQP091_PROPERTY_COUNT)
@@ -51,7 +52,7 @@ static struct str content_type_of(const struct content *content)
     if (content->content_type.len > 0 || content->body_kind <= BODY_BYTES)
         return content->content_type;
     if (content->body_kind == BODY_OBJECT)
-        return STR("application/x-java-serialized-object");
+        return STR(JMS_CONTENT_TYPE_OBJECT);
     return content->body_kind == BODY_TEXT ? STR("text/plain") : STR("application/json");
 }
 

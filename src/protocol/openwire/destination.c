@@ -1,16 +1,15 @@
 /* The names that clients give destinations, and the commands that create and delete them. */
 #include "broker/router.h"
-#include "protocol/jms.h"
 #include "protocol/openwire/link.h"
 
 #define OPERATION_ADD 0
 
 static struct ow_destination member_of(struct ow_link *link, enum destination_kind kind, struct str name)
 {
-    enum routing routing = ow_routing_of(kind);
+    enum routing routing = jms_routing_of(kind);
 
     name = client_strip_prefix(connection_client(link->connection), name, &routing);
-    if (routing != ow_routing_of(kind))
+    if (routing != jms_routing_of(kind))
         kind = routing == ROUTING_ANYCAST ? DESTINATION_QUEUE : DESTINATION_TOPIC;
     return (struct ow_destination){kind, name};
 }
@@ -57,7 +56,7 @@ bool ow_split(struct ow_link *link, struct ow_destination destination, struct ow
 static bool fail_missing(struct ow_link *link, struct ow_destination member)
 {
     return error_set(&link->error, ERROR_NO_ADDRESS, "%s '%.*s' does not exist",
-                     ow_is_temporary(member.kind) ? "temporary destination" : "destination",
+                     jms_is_temporary(member.kind) ? "temporary destination" : "destination",
                      STR_ARG(member.name));
 }
 
@@ -65,24 +64,20 @@ bool ow_check_exists(struct ow_link *link, struct ow_destination member)
 {
     struct broker *broker = connection_broker(link->connection);
 
-    return !ow_is_temporary(member.kind) || address_find(broker, member.name) != NULL ||
+    return !jms_is_temporary(member.kind) || address_find(broker, member.name) != NULL ||
            fail_missing(link, member);
 }
 
 static bool add_destination(struct ow_link *link, struct ow_destination member)
 {
-    enum routing routing = ow_routing_of(member.kind);
-    struct queue_spec queue = {.name = member.name, .routing = routing, .temporary = true};
-    struct node_spec topic = {.name = member.name, .routing = routing, .temporary = true};
+    enum routing routing = jms_routing_of(member.kind);
 
-    if (!ow_is_temporary(member.kind))
+    if (!jms_is_temporary(member.kind))
         return address_prepare(link->session, member.name, &routing, &link->error);
     /* The failover transport restores a command that was unanswered, and then sends it again. */
     if (link->reconnected && address_find(connection_broker(link->connection), member.name) != NULL)
         return true;
-    if (routing == ROUTING_ANYCAST)
-        return queue_create(link->session, &queue, &link->error) != NULL;
-    return node_create(link->session, &topic, &link->error) != NULL;
+    return temporary_create(link->session, member.name, routing, &link->error);
 }
 
 static bool delete_unused(struct ow_link *link, struct queue *queue)
@@ -99,7 +94,7 @@ static bool delete_unused(struct ow_link *link, struct queue *queue)
 static bool remove_destination(struct ow_link *link, struct ow_destination member)
 {
     struct broker *broker = connection_broker(link->connection);
-    bool anycast = ow_routing_of(member.kind) == ROUTING_ANYCAST;
+    bool anycast = jms_routing_of(member.kind) == ROUTING_ANYCAST;
     struct queue *queue = anycast ? queue_find(broker, member.name) : NULL;
     struct node *topic = anycast ? NULL : address_find(broker, member.name);
 
@@ -107,7 +102,7 @@ static bool remove_destination(struct ow_link *link, struct ow_destination membe
         return delete_unused(link, queue);
     if (topic != NULL)
         return node_delete(link->session, topic, node_spec(topic)->temporary, &link->error);
-    return ow_is_temporary(member.kind) || fail_missing(link, member);
+    return jms_is_temporary(member.kind) || fail_missing(link, member);
 }
 
 enum ow_result ow_change_destination(struct ow_link *link, struct reader *reader)

@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "broker/send.h"
 #include "protocol/connection.h"
+#include "protocol/jms.h"
 #include "protocol/openwire/codec.h"
 
 #define OW_COMPOSITE_MAX 1024
@@ -92,17 +93,6 @@ bool ow_split(struct ow_link *link, struct ow_destination destination, struct ow
 /* Fails for a temporary destination that is gone. */
 bool ow_check_exists(struct ow_link *link, struct ow_destination member);
 ow_handler ow_change_destination, ow_unsubscribe;
-
-static inline bool ow_is_temporary(enum destination_kind kind)
-{
-    return kind >= DESTINATION_TEMPORARY_QUEUE;
-}
-
-static inline enum routing ow_routing_of(enum destination_kind kind)
-{
-    return kind == DESTINATION_QUEUE || kind == DESTINATION_TEMPORARY_QUEUE ? ROUTING_ANYCAST
-                                                                            : ROUTING_MULTICAST;
-}
 
 /* producer.c */
 ow_handler ow_add_producer, ow_send;

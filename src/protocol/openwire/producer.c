@@ -1,7 +1,6 @@
 /* Sends, and the answers that pace them. */
 #include "broker/large.h"
 #include "broker/router.h"
-#include "protocol/jms.h"
 #include "protocol/openwire/link.h"
 
 /* What the client adds to a message's body and properties when it charges its window. */
@@ -32,9 +31,9 @@ static bool prepare(struct ow_link *link, struct ow_destination destination)
     if (!ow_split(link, destination, &members))
         return false;
     for (size_t i = 0; i < members.count; i++) {
-        enum routing routing = ow_routing_of(members.items[i].kind);
+        enum routing routing = jms_routing_of(members.items[i].kind);
 
-        if (!ow_is_temporary(members.items[i].kind) &&
+        if (!jms_is_temporary(members.items[i].kind) &&
             !address_prepare(link->session, members.items[i].name, &routing, &link->error))
             return false;
     }
@@ -226,8 +225,8 @@ static bool send_to(struct ow_link *link, const struct ow_message *message, stru
         return false;
     }
     send.headers.address = member.name;
-    send.headers.routing = ow_routing_of(member.kind);
-    send.no_auto_create = ow_is_temporary(member.kind);
+    send.headers.routing = jms_routing_of(member.kind);
+    send.no_auto_create = jms_is_temporary(member.kind);
     if (send.duplicate_id.len == 0)
         send.duplicate_id = repeat_id(link, message, member);
 

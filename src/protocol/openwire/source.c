@@ -158,7 +158,7 @@ static bool subscribe(struct ow_consumer *consumer, const struct ow_wish *wish, 
     struct ow_link *link = consumer->link;
     struct str client_id = client_name(connection_client(link->connection));
     struct subscription subscription = {.destination = member.name,
-                                        .routing = ow_routing_of(member.kind),
+                                        .routing = jms_routing_of(member.kind),
                                         .filter = consumer->options.filter};
     struct buf queue_name = {0};
     struct buf selector = {0};
@@ -185,7 +185,7 @@ static bool subscribe(struct ow_consumer *consumer, const struct ow_wish *wish, 
 static bool open_member(struct ow_consumer *consumer, const struct ow_wish *wish,
                         struct ow_destination member, size_t member_count)
 {
-    if (ow_is_temporary(member.kind))
+    if (jms_is_temporary(member.kind))
         return ow_check_exists(consumer->link, member) && subscribe(consumer, wish, member, false);
     if (translate_wildcards(consumer, &member.name) && member.kind == DESTINATION_QUEUE)
         return add_pattern(consumer, member.name, member_count);

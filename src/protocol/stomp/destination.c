@@ -1,6 +1,7 @@
 /* What a destination means: as in Artemis, and with rabbitmq-destinations as in RabbitMQ too. */
 #include "base/uuid.h"
 #include "broker/router.h"
+#include "protocol/jms.h"
 #include "protocol/stomp/state.h"
 
 #include <ctype.h>
@@ -308,8 +309,7 @@ void stomp_reply_to_parse(const struct stomp *stomp, struct str header, struct c
 struct str stomp_reply_to_prefix(const struct stomp *stomp, const struct content *content)
 {
     const struct acceptor_config *acceptor = client_acceptor(connection_client(stomp->connection));
-    bool topic =
-        content->reply_kind == DESTINATION_TOPIC || content->reply_kind == DESTINATION_TEMPORARY_TOPIC;
+    bool topic = jms_routing_of(content->reply_kind) == ROUTING_MULTICAST;
 
     if (content->reply_kind == DESTINATION_UNKNOWN || acceptor == NULL)
         return STR("");
