@@ -134,14 +134,11 @@ void settings_shelter(const struct config *config, struct str address, struct se
         settings->page_full_policy = own.page_full_policy;
 }
 
-/* As in Artemis, a declared queue inherits neither a ring size nor purging, and is never auto-deleted. */
-static struct queue_policy default_policy(const struct queue *queue, const struct settings *settings)
+struct queue_policy queue_default_policy(const struct settings *settings)
 {
-    bool declared = queue->origin.configured;
-
     return (struct queue_policy){
         .max_consumers = settings->default_max_consumers,
-        .purge_on_no_consumers = !declared && settings->default_purge_on_no_consumers,
+        .purge_on_no_consumers = settings->default_purge_on_no_consumers,
         .exclusive = settings->default_exclusive,
         .last_value = settings->default_last_value,
         .last_value_key = str_from(settings->default_last_value_key),
@@ -152,10 +149,9 @@ static struct queue_policy default_policy(const struct queue *queue, const struc
         .group_rebalance_pause_dispatch = settings->default_group_rebalance_pause_dispatch,
         .group_buckets = settings->default_group_buckets,
         .group_first_key = str_from(settings->default_group_first_key),
-        .ring_size = declared ? -1 : settings->default_ring_size,
+        .ring_size = settings->default_ring_size,
         .enabled = true,
-        .auto_delete = !declared && (queue->spec.auto_created ? settings->auto_delete_queues
-                                                              : settings->auto_delete_created_queues),
+        .auto_delete = settings->auto_delete_queues,
         .auto_delete_delay_ms = settings->auto_delete_queues_delay_ms,
         .auto_delete_message_count = settings->auto_delete_queues_message_count,
         .message_ttl_ms = -1,
@@ -176,8 +172,15 @@ static struct queue_policy effective_policy(const struct queue *queue)
     if (queue->origin.shelter)
         settings_shelter(queue->broker->config, queue->spec.address, &settings);
 
-    struct queue_policy policy = default_policy(queue, &settings);
+    struct queue_policy policy = queue_default_policy(&settings);
 
+    if (!queue->spec.auto_created)
+        policy.auto_delete = settings.auto_delete_created_queues;
+    /* As in Artemis, a declared queue inherits neither a ring size nor purging, and is never auto-deleted. */
+    if (queue->origin.configured) {
+        policy.ring_size = -1;
+        policy.purge_on_no_consumers = policy.auto_delete = false;
+    }
     read_attributes(queue->spec.attributes, &policy, &ignored);
     policy.last_value |= policy.last_value_key.len > 0;
     if (policy.group_first_key.len == 0)

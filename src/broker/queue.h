@@ -141,6 +141,8 @@ void queue_set_paused(struct queue *queue, bool paused);
 
 const struct queue_spec *queue_spec(const struct queue *queue);
 const struct queue_policy *queue_policy(const struct queue *queue);
+/* What an auto-created queue without attributes gets. Its text belongs to the settings. */
+struct queue_policy queue_default_policy(const struct settings *settings);
 void queue_stats(const struct queue *queue, struct queue_stats *stats_r);
 /* Some may have a count of 0. */
 const struct tally *queue_tallies(const struct queue *queue, size_t *count_r);

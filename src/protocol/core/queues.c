@@ -86,29 +86,6 @@ static void put_present_i64(struct buf *out, int64_t number)
     buf_put_u64(out, (uint64_t)number);
 }
 
-static struct queue_policy default_policy(const struct settings *settings)
-{
-    return (struct queue_policy){
-        .max_consumers = settings->default_max_consumers,
-        .purge_on_no_consumers = settings->default_purge_on_no_consumers,
-        .exclusive = settings->default_exclusive,
-        .last_value = settings->default_last_value,
-        .last_value_key = str_from(settings->default_last_value_key),
-        .non_destructive = settings->default_non_destructive,
-        .consumers_before_dispatch = settings->default_consumers_before_dispatch,
-        .delay_before_dispatch_ms = settings->default_delay_before_dispatch_ms,
-        .group_rebalance = settings->default_group_rebalance,
-        .group_rebalance_pause_dispatch = settings->default_group_rebalance_pause_dispatch,
-        .group_buckets = settings->default_group_buckets,
-        .group_first_key = str_from(settings->default_group_first_key),
-        .ring_size = settings->default_ring_size,
-        .enabled = true,
-        .auto_delete = settings->auto_delete_queues,
-        .auto_delete_delay_ms = settings->auto_delete_queues_delay_ms,
-        .auto_delete_message_count = settings->auto_delete_queues_message_count,
-    };
-}
-
 /* The stretch that the answers about queues and about addresses have in common. */
 static void put_dispatch_policy(struct buf *out, const struct queue_policy *policy)
 {
@@ -184,7 +161,7 @@ enum core_result core_query_queue(struct core_channel *channel, struct reader *r
         return CORE_ANSWERED;
     }
     const struct settings *settings = address_settings(broker, address_part(name));
-    struct queue_policy policy = default_policy(settings);
+    struct queue_policy policy = queue_default_policy(settings);
     struct queue_spec spec = {
         .name = queue_part(name),
         .address = address_part(name),
@@ -234,7 +211,7 @@ enum core_result core_query_address(struct core_channel *channel, struct reader 
     put_queue_names(out, address);
 
     const struct settings *settings = address_settings(broker, name);
-    struct queue_policy policy = default_policy(settings);
+    struct queue_policy policy = queue_default_policy(settings);
 
     buf_put_u8(out, settings->auto_create_queues);
     buf_put_u8(out, settings->auto_create_addresses);
