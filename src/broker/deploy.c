@@ -1,16 +1,6 @@
 /* Brings addresses, queues and diverts in line with the configuration, at the start and on each reload. */
 #include "broker/internal.h"
 
-static bool check_filter(struct str text, struct error *error)
-{
-    struct filter *filter;
-
-    if (!filter_compile(text, &filter, error))
-        return false;
-    filter_free(&filter);
-    return true;
-}
-
 bool deploy_check(const struct config *config, struct error *error)
 {
     struct queue_policy policy;
@@ -19,12 +9,12 @@ bool deploy_check(const struct config *config, struct error *error)
         for (size_t j = 0; j < config->addresses[i].queue_count; j++) {
             const struct queue_config *queue = &config->addresses[i].queues[j];
 
-            if (!policy_read(queue->attributes, &policy, error) || !check_filter(queue->filter, error))
+            if (!policy_read(queue->attributes, &policy, error) || !filter_check(queue->filter, error))
                 return error_wrap(error, "%s: queue '%.*s'", config->path, STR_ARG(queue->name));
         }
     }
     for (size_t i = 0; i < config->divert_count; i++) {
-        if (!check_filter(config->diverts[i].filter, error))
+        if (!filter_check(config->diverts[i].filter, error))
             return error_wrap(error, "%s: divert '%.*s'", config->path, STR_ARG(config->diverts[i].name));
     }
     return true;

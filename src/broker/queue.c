@@ -212,7 +212,6 @@ bool queue_check(struct session *session, const struct queue_spec *spec, struct 
 {
     const struct node *address = address_find(session_broker(session), spec->address);
     bool durable = spec->durable && !spec->temporary;
-    struct filter *filter;
 
     if (!name_check(spec->name, "queue", error) || !name_check(spec->address, "address", error) ||
         !session_may(session, durable ? PERMISSION_CREATE_DURABLE_QUEUE : PERMISSION_CREATE_NON_DURABLE_QUEUE,
@@ -221,10 +220,7 @@ bool queue_check(struct session *session, const struct queue_spec *spec, struct 
     if (address != NULL && address->owner != NULL && address->owner != session->client)
         return error_set(error, ERROR_LOCKED, "address '%.*s' belongs to another connection",
                          STR_ARG(spec->address));
-    if (!may_set_attributes(session, spec, error) || !filter_compile(spec->filter, &filter, error))
-        return false;
-    filter_free(&filter);
-    return true;
+    return may_set_attributes(session, spec, error) && filter_check(spec->filter, error);
 }
 
 /* A temporary queue that is its own destination brings its address, and takes it along again. */

@@ -48,12 +48,10 @@ static bool claim_name(struct topology *topology, struct node *node)
 static struct str load_filter(struct loader *loader, const struct node *node)
 {
     struct str text = node_text(node, "@string");
-    struct filter *filter = NULL;
     struct error error;
 
-    if (!filter_compile(text, &filter, &error))
+    if (!filter_check(text, &error))
         loader_report(loader, FINDING_ERROR, node, "%s", error.text);
-    filter_free(&filter);
     return text;
 }
 

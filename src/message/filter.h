@@ -21,6 +21,17 @@ bool filter_matches(const struct filter *filter, struct message *message);
 bool filter_matches_counting(const struct filter *filter, struct message *message, size_t *work);
 void filter_free(struct filter **filter);
 
+/* Whether it would compile. */
+static inline bool filter_check(struct str text, struct error *error)
+{
+    struct filter *filter;
+
+    if (!filter_compile(text, &filter, error))
+        return false;
+    filter_free(&filter);
+    return true;
+}
+
 /* Appends `text` as a string literal of the selector language. */
 void filter_put_literal(struct buf *buf, struct str text);
 /* Appends a selector that needs both. `selector` may be blank or have prefixes; `condition` may not. */

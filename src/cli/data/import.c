@@ -130,7 +130,6 @@ static bool provide_queue(struct import *import, struct target *target, const st
 static bool open_binding(struct import *import, struct props attributes, struct error *error)
 {
     struct queue_spec spec = {.filter = props_text(attributes, STR("filter-string")), .durable = true};
-    struct filter *filter;
     unsigned routing;
 
     if (!read_name(attributes, "name", &spec.name, error) ||
@@ -139,9 +138,8 @@ static bool open_binding(struct import *import, struct props attributes, struct 
         return false;
     if (routing != ROUTING_ANYCAST && routing != ROUTING_MULTICAST)
         return error_set(error, ERROR_INVALID, "queue '%.*s' needs one routing-type", STR_ARG(spec.name));
-    if (!filter_compile(spec.filter, &filter, error))
+    if (!filter_check(spec.filter, error))
         return error_wrap(error, "the filter of queue '%.*s'", STR_ARG(spec.name));
-    filter_free(&filter);
     spec.routing = routing;
 
     struct target *target = target_named(import, spec.name);

@@ -141,11 +141,8 @@ static bool add_pattern(struct ow_consumer *consumer, struct str pattern, size_t
 /* The selector is checked here, since no queue may fit for a long time. */
 static bool start_discovery(struct ow_consumer *consumer)
 {
-    struct filter *filter = NULL;
-
-    if (!filter_compile(consumer->options.filter, &filter, &consumer->link->error))
+    if (!filter_check(consumer->options.filter, &consumer->link->error))
         return false;
-    filter_free(&filter);
     list_each (source, &consumer->sources, struct ow_source, link)
         idmap_put(&consumer->discovery->named, queue_id(consumer_queue(source->consumer)), source);
     discover_regularly(&consumer->discovery->timer);

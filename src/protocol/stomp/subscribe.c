@@ -149,13 +149,8 @@ static struct queue *address_queue(struct stomp *stomp, const struct stomp_desti
 static struct queue *find_queue(struct stomp *stomp, const struct stomp_destination *destination,
                                 struct str id, struct str *filter, struct error *error)
 {
-    struct filter *checked;
-
     /* A bad selector must not leave a new queue behind. */
-    if (!filter_compile(*filter, &checked, error))
-        return NULL;
-    filter_free(&checked);
-    if (!stomp_destination_declare(stomp, destination, error))
+    if (!filter_check(*filter, error) || !stomp_destination_declare(stomp, destination, error))
         return NULL;
     if (destination->target == STOMP_TO_EXCHANGE)
         return stomp_exchange_queue(stomp, destination, id, error);
