@@ -2,6 +2,7 @@
 #include "protocol/amqp/amqp.h"
 
 #include "protocol/amqp/sections.h"
+#include "protocol/detect.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -310,9 +311,7 @@ static size_t input(void *state, struct str bytes)
 
 static enum detection detect(struct str first_bytes)
 {
-    if (first_bytes.len < STR("AMQP").len)
-        return str_starts(STR("AMQP"), first_bytes) ? DETECT_MORE : DETECT_NO;
-    return str_starts(first_bytes, STR("AMQP")) ? DETECT_YES : DETECT_NO;
+    return detect_opening(first_bytes, STR("AMQP"));
 }
 
 static void *open_connection(struct connection *connection)

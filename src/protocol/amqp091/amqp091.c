@@ -2,19 +2,14 @@
 #include "protocol/amqp091/amqp091.h"
 
 #include "protocol/amqp091/state.h"
+#include "protocol/detect.h"
 
 static enum detection detect(struct str bytes)
 {
     /* The second is the header of 0-9, which older clients send for 0-9-1 too. */
     static const struct str headers[] = {STR_INIT("AMQP\0\0\11\1"), STR_INIT("AMQP\1\1\0\11")};
 
-    for (size_t i = 0; i < COUNT_OF(headers); i++) {
-        if (str_starts(bytes, headers[i]))
-            return DETECT_YES;
-        if (str_starts(headers[i], bytes))
-            return DETECT_MORE;
-    }
-    return DETECT_NO;
+    return detect_any_opening(bytes, headers, COUNT_OF(headers));
 }
 
 static void *open_connection(struct connection *connection)

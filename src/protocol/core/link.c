@@ -1,6 +1,7 @@
 /* A Core connection: framing, pings, and the opening of sessions. */
 #include "protocol/core/channel.h"
 #include "protocol/core/core.h"
+#include "protocol/detect.h"
 
 #include <inttypes.h>
 
@@ -286,9 +287,7 @@ static size_t link_input(void *state, struct str bytes)
 
 static enum detection link_detect(struct str first_bytes)
 {
-    if (str_starts(first_bytes, GREETING))
-        return DETECT_YES;
-    return str_starts(GREETING, first_bytes) ? DETECT_MORE : DETECT_NO;
+    return detect_opening(first_bytes, GREETING);
 }
 
 static void *link_open(struct connection *connection)

@@ -2,6 +2,7 @@
 #include "protocol/openwire/link.h"
 
 #include "base/log.h"
+#include "protocol/detect.h"
 
 #define MAGIC STR("\1ActiveMQ")
 #define LENGTH_SIZE sizeof(uint32_t)
@@ -281,13 +282,9 @@ static size_t link_input(void *state, struct str bytes)
 /* The first frame is short, so that its length starts with two zeros. */
 static enum detection link_detect(struct str first_bytes)
 {
-    struct str rest = str_skip(first_bytes, LENGTH_SIZE);
-
     if (!str_starts(STR("\0\0"), str_make(first_bytes.ptr, MIN(first_bytes.len, 2))))
         return DETECT_NO;
-    if (str_starts(rest, MAGIC))
-        return DETECT_YES;
-    return str_starts(MAGIC, rest) ? DETECT_MORE : DETECT_NO;
+    return detect_opening(str_skip(first_bytes, LENGTH_SIZE), MAGIC);
 }
 
 static void *link_open(struct connection *connection)

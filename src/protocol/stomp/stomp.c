@@ -2,6 +2,7 @@
 #include "protocol/stomp/stomp.h"
 
 #include "base/utf.h"
+#include "protocol/detect.h"
 #include "protocol/stomp/state.h"
 
 const struct value *stomp_parameter(const struct stomp *stomp, const char *name)
@@ -197,13 +198,7 @@ static enum detection stomp_detect(struct str bytes)
     static const struct str openings[] = {STR_INIT("CONNECT\n"), STR_INIT("CONNECT\r"), STR_INIT("STOMP\n"),
                                           STR_INIT("STOMP\r")};
 
-    for (size_t i = 0; i < COUNT_OF(openings); i++) {
-        if (str_starts(bytes, openings[i]))
-            return DETECT_YES;
-        if (str_starts(openings[i], bytes))
-            return DETECT_MORE;
-    }
-    return DETECT_NO;
+    return detect_any_opening(bytes, openings, COUNT_OF(openings));
 }
 
 static void *stomp_open(struct connection *connection)
