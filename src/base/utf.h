@@ -22,4 +22,32 @@ size_t utf8_count_units(struct str text);
 /* How many of its characters take two units. These add up too. */
 size_t utf8_count_pairs(struct str text);
 
+/* UTF-16 spells a code point from UTF16_PAIR_MIN on as a high surrogate and a low one. */
+#define UTF16_PAIR_MIN 0x10000
+
+static inline bool utf16_is_high(uint32_t unit)
+{
+    return (unit & ~0x3FFU) == 0xD800;
+}
+
+static inline bool utf16_is_low(uint32_t unit)
+{
+    return (unit & ~0x3FFU) == 0xDC00;
+}
+
+static inline uint32_t utf16_high(uint32_t code_point)
+{
+    return 0xD800 | ((code_point - UTF16_PAIR_MIN) >> 10 & 0x3FF);
+}
+
+static inline uint32_t utf16_low(uint32_t code_point)
+{
+    return 0xDC00 | (code_point & 0x3FF);
+}
+
+static inline uint32_t utf16_join(uint32_t high, uint32_t low)
+{
+    return UTF16_PAIR_MIN + ((high & 0x3FF) << 10 | (low & 0x3FF));
+}
+
 #endif

@@ -2,22 +2,18 @@
 
 #include "base/utf.h"
 
-#define SURROGATE_HIGH 0xD800
-#define SURROGATE_LOW 0xDC00
-#define PLANE_SIZE 0x10000
-
 static void narrow_unit(struct core_narrower *state, struct buf *out, uint16_t unit)
 {
     uint16_t high = state->high;
 
     state->high = 0;
-    if (high != 0 && (unit & 0xFC00) == SURROGATE_LOW) {
-        utf8_put(out, PLANE_SIZE + ((uint32_t)(high - SURROGATE_HIGH) << 10) + (unit - SURROGATE_LOW));
+    if (high != 0 && utf16_is_low(unit)) {
+        utf8_put(out, utf16_join(high, unit));
         return;
     }
     if (high != 0)
         utf8_put(out, high);
-    if ((unit & 0xFC00) == SURROGATE_HIGH)
+    if (utf16_is_high(unit))
         state->high = unit;
     else
         utf8_put(out, unit);
@@ -94,9 +90,9 @@ static void put_unit(struct buf *out, uint32_t unit)
 
 static void put_code_point(struct buf *out, uint32_t code_point)
 {
-    if (code_point >= PLANE_SIZE) {
-        put_unit(out, SURROGATE_HIGH + ((code_point - PLANE_SIZE) >> 10));
-        put_unit(out, SURROGATE_LOW + (code_point & 0x3FF));
+    if (code_point >= UTF16_PAIR_MIN) {
+        put_unit(out, utf16_high(code_point));
+        put_unit(out, utf16_low(code_point));
     } else {
         put_unit(out, code_point);
     }
@@ -118,7 +114,7 @@ static struct str widen_ascii(struct buf *out, struct str utf8)
 
 static void end_character(struct core_widener *state, struct buf *out)
 {
-    bool fits = state->code_point <= 0x10FFFF && (state->code_point >= PLANE_SIZE) == (state->units == 2);
+    bool fits = state->code_point <= 0x10FFFF && (state->code_point >= UTF16_PAIR_MIN) == (state->units == 2);
 
     if (state->missing == 0 && fits) {
         put_code_point(out, state->code_point);

@@ -2,9 +2,6 @@
 
 #include "base/utf.h"
 
-#define SURROGATE_HIGH 0xD800
-#define SURROGATE_LOW 0xDC00
-#define PLANE_SIZE 0x10000
 #define PAIR_SIZE 6
 
 bool ow_text_may_differ(struct str modified)
@@ -34,15 +31,15 @@ static uint32_t take_character(struct str *text)
     uint32_t high = take_unit(text);
     struct str rest = *text;
 
-    if ((high & ~0x3FFU) != SURROGATE_HIGH || rest.len == 0)
+    if (!utf16_is_high(high) || rest.len == 0)
         return high;
 
     uint32_t low = take_unit(&rest);
 
-    if ((low & ~0x3FFU) != SURROGATE_LOW)
+    if (!utf16_is_low(low))
         return high;
     *text = rest;
-    return PLANE_SIZE + ((high - SURROGATE_HIGH) << 10) + (low - SURROGATE_LOW);
+    return utf16_join(high, low);
 }
 
 struct str ow_narrow(struct buf *out, struct str modified, bool last)
@@ -68,8 +65,8 @@ struct str ow_narrow_in(struct arena *arena, struct str modified)
 
 static void put_pair(struct buf *out, uint32_t code_point)
 {
-    utf8_put(out, SURROGATE_HIGH + ((code_point - PLANE_SIZE) >> 10 & 0x3FF));
-    utf8_put(out, SURROGATE_LOW + (code_point & 0x3FF));
+    utf8_put(out, utf16_high(code_point));
+    utf8_put(out, utf16_low(code_point));
 }
 
 /* NUL stays one byte, which Java's readers accept. */
@@ -78,7 +75,7 @@ void ow_widen(struct buf *out, struct str text)
     while ((text = copy_ascii(out, text)).len > 0) {
         uint32_t code_point = take_unit(&text);
 
-        if (code_point >= PLANE_SIZE)
+        if (code_point >= UTF16_PAIR_MIN)
             put_pair(out, code_point);
         else
             utf8_put(out, code_point);
