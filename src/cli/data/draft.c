@@ -77,22 +77,11 @@ static bool is_bookkeeping(struct str name)
     return (CORE_KEY_BIT(core_key_find(name)) & CORE_KEYS_OF_TRANSPORT) != 0;
 }
 
-static void put_head(struct draft *draft, struct str address, struct added *added)
+static void put_head(struct draft *draft, const struct headers *headers, struct added *added)
 {
-    const struct core_head *head = &draft->head;
-    struct buf *out = &draft->body;
+    core_put_fields(&draft->body, 0, headers, &draft->head);
 
-    buf_put_u64(out, 0);
-    core_put_optional_name(out, address);
-    buf_put_u8(out, head->uuid.len > 0);
-    buf_put_str(out, head->uuid);
-    buf_put_u8(out, head->type);
-    buf_put_u8(out, true);
-    buf_put_u64(out, (uint64_t)head->expires_ms);
-    buf_put_u64(out, (uint64_t)head->timestamp_ms);
-    buf_put_u8(out, head->priority);
-
-    struct core_property_list list = core_list_begin(out);
+    struct core_property_list list = core_list_begin(&draft->body);
 
     for (size_t i = 0; i < draft->count; i++) {
         const struct property *property = &draft->properties[i];
@@ -231,7 +220,7 @@ bool draft_finish(struct draft *draft, struct queue *const *queues, size_t count
 
     if (!draft_end_body(draft, error))
         return false;
-    put_head(draft, send.headers.address, &added);
+    put_head(draft, &send.headers, &added);
     if (send.format == FORMAT_NEUTRAL)
         make_neutral(draft);
     if (!check_sizes(draft, &send.headers, error))

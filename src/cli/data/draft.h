@@ -23,9 +23,8 @@ struct draft {
     bool stays_whole;
     bool large;
     uint64_t large_bytes;
-    uint64_t missing_bytes; /* of the length that a large text or object has declared */
     struct upload *upload;
-    struct core_narrower narrower;
+    struct core_unwrapper unwrapper;
     bool compressed;
     bool inflated;
     z_stream zlib;

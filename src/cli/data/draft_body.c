@@ -14,23 +14,12 @@ void draft_begin_body(struct draft *draft)
         ASSERT(inflateInit(&draft->zlib) == Z_OK);
 }
 
-static bool has_length(const struct draft *draft)
-{
-    return draft->head.type == CORE_TYPE_TEXT || draft->head.type == CORE_TYPE_OBJECT;
-}
-
 static bool write_large(struct draft *draft, struct str bytes, struct error *error)
 {
     struct buf text = {0};
 
-    if (has_length(draft) && bytes.len > draft->missing_bytes)
-        return error_set(error, ERROR_INVALID, "the body is longer than it says");
-    if (has_length(draft))
-        draft->missing_bytes -= bytes.len;
-    if (draft->head.type == CORE_TYPE_TEXT) {
-        core_narrow_piece(&draft->narrower, &text, bytes, draft->missing_bytes == 0);
-        bytes = buf_str(&text);
-    }
+    if (!core_unwrap(&draft->unwrapper, &bytes, &text, error))
+        return false;
     draft->large_bytes += bytes.len;
 
     bool ok = draft->large_bytes <= MESSAGE_LARGE_MAX ||
@@ -47,15 +36,10 @@ static bool become_large(struct draft *draft, struct error *error)
 {
     struct reader reader = reader_make(str_skip(buf_str(&draft->body), sizeof(uint32_t)));
     bool text = draft->head.type == CORE_TYPE_TEXT;
-    bool present = !text || core_read_bool(&reader);
 
-    if (has_length(draft)) {
-        draft->missing_bytes = read_u32(&reader);
-        draft->stays_whole =
-            !present || draft->missing_bytes < reader.left || (text && draft->missing_bytes % 2 != 0);
-        if (draft->stays_whole)
-            return true;
-    }
+    draft->stays_whole = !core_unwrap_begin(&draft->unwrapper, draft->head.type, &reader);
+    if (draft->stays_whole)
+        return true;
     draft->large = true;
     draft->body.len = sizeof(uint32_t);
     if (draft->transfer != NULL && (draft->upload = transfer_upload(draft->transfer, text, error)) == NULL)
@@ -106,8 +90,8 @@ bool draft_end_body(struct draft *draft, struct error *error)
 {
     if (draft->compressed && !draft->inflated)
         return error_set(error, ERROR_INVALID, "the compressed body is cut short");
-    if (draft->large && draft->missing_bytes > 0)
-        return error_set(error, ERROR_INVALID, "the body is shorter than it says");
+    if (!core_unwrap_end(&draft->unwrapper, error))
+        return false;
     buf_set_u32(&draft->body, 0, (uint32_t)(draft->body.len - sizeof(uint32_t) + CORE_BODY_BIAS));
     return true;
 }

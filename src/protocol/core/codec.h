@@ -3,6 +3,7 @@
 #ifndef PROTOCOL_CORE_CODEC_H
 #define PROTOCOL_CORE_CODEC_H
 
+#include "base/error.h"
 #include "protocol/core/property.h"
 
 /* A body's length is written with this added. */
@@ -39,6 +40,9 @@ struct core_head core_read_head(struct reader *reader);
 unsigned core_read_keys(struct reader *reader, uint32_t count, struct value values_r[CORE_KEY_COUNT]);
 bool core_decode(struct str encoded, struct arena *arena, struct content *content_r);
 
+/* All of a head that precedes its properties. `head` gives what `headers` lack. */
+void core_put_fields(struct buf *out, uint64_t id, const struct headers *headers,
+                     const struct core_head *head);
 /* A message of any format as the client is to see it. `flag`, unless empty, names one more property, which
  * is true. */
 void core_put_message(struct buf *out, struct message *message, struct str flag);
@@ -46,6 +50,20 @@ void core_put_message(struct buf *out, struct message *message, struct str flag)
 void core_put_large_head(struct buf *out, struct message *message, struct str flag);
 /* What tells a consumer that the forced delivery of this number is over. */
 void core_put_marker(struct buf *out, uint64_t sequence);
+
+/* Turns a large body into neutral bytes, piece by piece. A zeroed one has nothing missing. */
+struct core_unwrapper {
+    uint8_t type;
+    uint64_t missing_bytes; /* of the length that a text or an object has declared */
+    struct core_narrower narrower;
+};
+
+/* Reads what goes before the bytes. False if the body is not laid out as its type says. */
+bool core_unwrap_begin(struct core_unwrapper *unwrapper, uint8_t type, struct reader *body);
+/* Replaces the piece with its neutral bytes, which may be in `scratch`. */
+bool core_unwrap(struct core_unwrapper *unwrapper, struct str *piece, struct buf *scratch,
+                 struct error *error);
+bool core_unwrap_end(const struct core_unwrapper *unwrapper, struct error *error);
 
 /* The type under which a large body is delivered, its size then, and what goes before its neutral bytes. */
 enum core_type core_large_type(struct message *message);

@@ -5,10 +5,6 @@
 
 #include <xxhash.h>
 
-/* Before a large text's units go a presence byte and their byte count; before an object, its length. */
-#define TEXT_PREFIX_SIZE 5
-#define OBJECT_PREFIX_SIZE 4
-
 /* Lists properties so that no name that the broker knows appears twice. */
 struct writer {
     struct core_property_list list;
@@ -60,17 +56,18 @@ static struct writer begin_properties(struct buf *out, struct message *message, 
     return writer;
 }
 
-static void put_fields(struct buf *out, const struct message *message, const struct core_head *head)
+void core_put_fields(struct buf *out, uint64_t id, const struct headers *headers,
+                     const struct core_head *head)
 {
-    buf_put_u64(out, message->id);
-    core_put_optional_name(out, message->headers.address);
+    buf_put_u64(out, id);
+    core_put_optional_name(out, headers->address);
     buf_put_u8(out, head->uuid.len > 0);
     buf_put_str(out, head->uuid);
     buf_put_u8(out, head->type);
-    buf_put_u8(out, message->headers.durable);
-    buf_put_u64(out, (uint64_t)message->headers.expires_ms);
+    buf_put_u8(out, headers->durable);
+    buf_put_u64(out, (uint64_t)headers->expires_ms);
     buf_put_u64(out, (uint64_t)head->timestamp_ms);
-    buf_put_u8(out, MIN(message->headers.priority, PRIORITY_COUNT - 1));
+    buf_put_u8(out, MIN(headers->priority, PRIORITY_COUNT - 1));
 }
 
 static bool overlaid_wide(const struct message *message, struct str wide_name, struct str flag)
@@ -89,7 +86,7 @@ static void put_own_head(struct buf *out, struct message *message, struct reader
 
     if (message->large_bytes > 0 && head.type == CORE_TYPE_TEXT)
         head.type = core_large_type(message);
-    put_fields(out, message, &head);
+    core_put_fields(out, message->id, &message->headers, &head);
     if (!message->readdressed && message->overlay.properties.count == 0 && message->large_bytes == 0 &&
         flag.len == 0) {
         buf_put_u8(out, head.property_count > 0);
@@ -180,7 +177,7 @@ static void put_foreign_head(struct buf *out, struct message *message, enum core
         id_kept = id_to_uuid(&content->message_id, uuid);
         head.uuid = str_make(uuid, sizeof(uuid));
     }
-    put_fields(out, message, &head);
+    core_put_fields(out, message->id, &message->headers, &head);
 
     struct writer writer = begin_properties(out, message, flag);
 
@@ -288,45 +285,14 @@ void core_put_large_head(struct buf *out, struct message *message, struct str fl
 void core_put_marker(struct buf *out, uint64_t sequence)
 {
     /* The client sorts its buffer by priority, and at 0 the marker overtakes nothing. */
-    static const struct message blank = {0};
+    static const struct headers blank = {0};
     static const struct core_head head = {0};
 
     buf_put_u32(out, CORE_BODY_BIAS);
-    put_fields(out, &blank, &head);
+    core_put_fields(out, 0, &blank, &head);
 
     struct core_property_list list = core_list_begin(out);
 
     core_list_add(&list, core_key_name(CORE_KEY_MARKER), value_integer(VALUE_LONG, (int64_t)sequence));
     core_list_end(&list);
-}
-
-enum core_type core_large_type(struct message *message)
-{
-    enum body_kind kind = message_content(message)->body_kind;
-
-    /* What is too long for a Java array arrives as bytes, which can be streamed. */
-    if (kind == BODY_TEXT && message->large_units < INT32_MAX / 2)
-        return CORE_TYPE_TEXT;
-    return kind == BODY_OBJECT && message->large_bytes < INT32_MAX ? CORE_TYPE_OBJECT : CORE_TYPE_BYTES;
-}
-
-uint64_t core_large_size(struct message *message)
-{
-    enum core_type type = core_large_type(message);
-
-    if (type == CORE_TYPE_TEXT)
-        return TEXT_PREFIX_SIZE + 2 * message->large_units;
-    return message->large_bytes + (type == CORE_TYPE_OBJECT ? OBJECT_PREFIX_SIZE : 0);
-}
-
-void core_put_large_prefix(struct buf *out, struct message *message)
-{
-    enum core_type type = core_large_type(message);
-
-    if (type == CORE_TYPE_TEXT) {
-        buf_put_u8(out, 1);
-        buf_put_u32(out, (uint32_t)(2 * message->large_units));
-    } else if (type == CORE_TYPE_OBJECT) {
-        buf_put_u32(out, (uint32_t)message->large_bytes);
-    }
 }

@@ -19,8 +19,7 @@ struct core_intake {
     size_t accounted_bytes;
 
     struct upload *upload;
-    uint64_t missing_bytes; /* of the length that a text or an object has declared */
-    struct core_narrower narrower;
+    struct core_unwrapper unwrapper;
 
     struct inflater *inflater; /* if it is compressed */
     bool last;
@@ -91,36 +90,19 @@ void core_intake_begin(struct core_channel *channel, struct str head_bytes)
         intake->inflater = inflater_open(channel->session, &inflater_ops, intake, &intake->failure);
 }
 
-static bool has_length(const struct core_intake *intake)
-{
-    return intake->type == CORE_TYPE_TEXT || intake->type == CORE_TYPE_OBJECT;
-}
-
-static bool upload_text(struct core_intake *intake, struct str wide)
-{
-    struct buf text = {0};
-    bool written = true;
-
-    for (; written && wide.len > 0; wide = str_skip(wide, PIECE_SIZE)) {
-        text.len = 0;
-        core_narrow_piece(&intake->narrower, &text, str_make(wide.ptr, MIN(wide.len, PIECE_SIZE)),
-                          wide.len <= PIECE_SIZE && intake->missing_bytes == 0);
-        written = upload_write(intake->upload, buf_str(&text), &intake->failure);
-    }
-    buf_free(&text);
-    return written;
-}
-
 static bool upload_bytes(struct core_intake *intake, struct str bytes)
 {
-    if (has_length(intake)) {
-        if (bytes.len > intake->missing_bytes)
-            return error_set(&intake->failure, ERROR_INVALID, "the body is longer than it says");
-        intake->missing_bytes -= bytes.len;
+    struct buf scratch = {0};
+    bool written = true;
+
+    for (; written && bytes.len > 0; bytes = str_skip(bytes, PIECE_SIZE)) {
+        struct str piece = str_make(bytes.ptr, MIN(bytes.len, PIECE_SIZE));
+
+        written = core_unwrap(&intake->unwrapper, &piece, &scratch, &intake->failure) &&
+                  upload_write(intake->upload, piece, &intake->failure);
     }
-    if (intake->type == CORE_TYPE_TEXT)
-        return upload_text(intake, bytes);
-    return upload_write(intake->upload, bytes, &intake->failure);
+    buf_free(&scratch);
+    return written;
 }
 
 /* Moves the body to an upload, unless it is not laid out as its type says. */
@@ -128,15 +110,10 @@ static bool start_upload(struct core_intake *intake)
 {
     struct reader reader = reader_make(str_skip(buf_str(&intake->body), sizeof(uint32_t)));
     bool text = intake->type == CORE_TYPE_TEXT;
-    bool present = !text || core_read_bool(&reader);
 
-    if (has_length(intake)) {
-        intake->missing_bytes = read_u32(&reader);
-        intake->stays_whole =
-            !present || intake->missing_bytes < reader.left || (text && intake->missing_bytes % 2 != 0);
-        if (intake->stays_whole)
-            return true;
-    }
+    intake->stays_whole = !core_unwrap_begin(&intake->unwrapper, intake->type, &reader);
+    if (intake->stays_whole)
+        return true;
     intake->upload = upload_open(intake->channel->session, intake->address, text, &intake->failure);
 
     bool written = intake->upload != NULL && upload_bytes(intake, read_rest(&reader));
@@ -205,9 +182,7 @@ static enum core_result complete(struct core_intake *intake)
 
     if (intake->inflater != NULL)
         inflater_expect_end(intake->inflater);
-    if (intake->failure.code == ERROR_NONE && intake->upload != NULL && intake->missing_bytes > 0)
-        error_set(&intake->failure, ERROR_INVALID, "the body is shorter than it says");
-    if (intake->failure.code == ERROR_NONE) {
+    if (intake->failure.code == ERROR_NONE && core_unwrap_end(&intake->unwrapper, &intake->failure)) {
         struct upload *upload = intake->upload;
 
         intake->upload = NULL;
