@@ -121,10 +121,17 @@ void core_put_exception(struct core_link *link, uint64_t channel, enum core_exce
 void core_link_abort(struct core_link *link, uint64_t channel);
 
 /* queues.c */
-core_handler core_query_queue, core_query_address, core_create_address, core_create_queue,
-    core_create_shared_queue, core_delete_queue;
+core_handler core_create_address, core_create_queue, core_create_shared_queue, core_delete_queue;
+/* As client_strip_prefix, but `routing` may be NULL. */
+struct str core_bare_name(struct core_channel *channel, struct str name, enum routing *routing);
+/* Of address::queue. A plain name is both. */
+struct str core_address_part(struct str name);
+struct str core_queue_part(struct str name);
 /* The queue that a client's name stands for. Fails with ERROR_NO_QUEUE. */
 struct queue *core_find_queue(struct core_channel *channel, struct str name);
+
+/* query.c */
+core_handler core_query_queue, core_query_address;
 void core_answer_queue_info(struct core_channel *channel, const struct queue *queue);
 
 /* producer.c */

@@ -25,8 +25,7 @@ static bool send_reply(struct core_channel *channel, const struct content *reque
 
     if (!core_transaction(channel, channel->auto_commit_sends, &send.transaction))
         return false;
-    send.headers.address =
-        client_strip_prefix(session_client(channel->session), request->reply_to, &send.headers.routing);
+    send.headers.address = core_bare_name(channel, request->reply_to, &send.headers.routing);
     core_put_message(&encoded, &(struct message){.headers = send.headers, .content = &content}, STR(""));
     send.encoded = buf_str(&encoded);
 

@@ -58,8 +58,7 @@ static void put_credit(struct core_channel *channel, struct str address, int64_t
 /* Returns false if the answer has to wait. */
 static bool answer_credit(struct core_channel *channel, struct str address, int64_t bytes)
 {
-    enum routing routing = ROUTING_UNSET;
-    struct str bare = client_strip_prefix(session_client(channel->session), address, &routing);
+    struct str bare = core_bare_name(channel, address, NULL);
     /* Management is how a full broker gets emptied. */
     enum room room =
         management_is_address(channel->session, bare) ? ROOM_FREE : session_room(channel->session, bare);
@@ -164,11 +163,10 @@ static int64_t integer_or(const struct value *value, int64_t otherwise)
 
 struct str core_send_address(struct core_channel *channel, const struct core_head *head)
 {
-    enum routing routing = ROUTING_UNSET;
     struct str address = head->address.ptr != NULL ? core_narrow_in(&channel->link->arena, head->address)
                                                    : channel->default_address;
 
-    return client_strip_prefix(session_client(channel->session), address, &routing);
+    return core_bare_name(channel, address, NULL);
 }
 
 static void fill_send(struct core_channel *channel, const struct incoming *incoming, struct send *send)
@@ -189,8 +187,7 @@ static void fill_send(struct core_channel *channel, const struct incoming *incom
         headers->address.len <= NAME_BYTES_MAX)
         channel->default_address = str_dup(headers->address);
     headers->routing = core_routing_from(integer_or(&values[CORE_KEY_ROUTING], -1));
-    headers->address =
-        client_strip_prefix(session_client(channel->session), headers->address, &headers->routing);
+    headers->address = core_bare_name(channel, headers->address, &headers->routing);
     headers->group = narrow(scratch, group);
     headers->sender = narrow(scratch, sender);
     headers->expires_ms = incoming->head.expires_ms;

@@ -1,4 +1,4 @@
-/* Queries about queues and addresses, and their creation. A JMS client auto-creates from our answers. */
+/* Queues and addresses: their names, creation and deletion. */
 #include "broker/router.h"
 #include "protocol/core/channel.h"
 
@@ -32,14 +32,14 @@ struct creation {
     struct property attributes[COUNT_OF(tail_fields) + 2];
 };
 
-static struct str strip_prefix(struct core_channel *channel, struct str name, enum routing *routing)
+struct str core_bare_name(struct core_channel *channel, struct str name, enum routing *routing)
 {
     enum routing ignored = ROUTING_UNSET;
 
     return client_strip_prefix(session_client(channel->session), name, routing != NULL ? routing : &ignored);
 }
 
-static struct str address_part(struct str name)
+struct str core_address_part(struct str name)
 {
     struct str address, queue;
 
@@ -47,7 +47,7 @@ static struct str address_part(struct str name)
     return address;
 }
 
-static struct str queue_part(struct str name)
+struct str core_queue_part(struct str name)
 {
     struct str address, queue;
 
@@ -56,176 +56,11 @@ static struct str queue_part(struct str name)
 
 struct queue *core_find_queue(struct core_channel *channel, struct str name)
 {
-    struct queue *queue = queue_find(session_broker(channel->session), strip_prefix(channel, name, NULL));
+    struct queue *queue = queue_find(session_broker(channel->session), core_bare_name(channel, name, NULL));
 
     if (queue == NULL)
         error_set(&channel->link->error, ERROR_NO_QUEUE, "queue %.*s does not exist", STR_ARG(name));
     return queue;
-}
-
-static void put_i32(struct buf *out, int64_t number)
-{
-    buf_put_u32(out, (uint32_t)MIN(MAX(number, INT32_MIN), INT32_MAX));
-}
-
-static void put_present_bool(struct buf *out, bool value)
-{
-    buf_put_u8(out, true);
-    buf_put_u8(out, value);
-}
-
-static void put_present_i32(struct buf *out, int64_t number)
-{
-    buf_put_u8(out, true);
-    put_i32(out, number);
-}
-
-static void put_present_i64(struct buf *out, int64_t number)
-{
-    buf_put_u8(out, true);
-    buf_put_u64(out, (uint64_t)number);
-}
-
-/* The stretch that the answers about queues and about addresses have in common. */
-static void put_dispatch_policy(struct buf *out, const struct queue_policy *policy)
-{
-    core_put_optional_name(out, policy->last_value_key);
-    put_present_bool(out, policy->non_destructive);
-    put_present_i32(out, policy->consumers_before_dispatch);
-    put_present_i64(out, policy->delay_before_dispatch_ms);
-}
-
-static void put_policy(struct buf *out, const struct queue_policy *policy, int64_t window_bytes)
-{
-    put_i32(out, policy->max_consumers);
-    put_present_bool(out, policy->exclusive);
-    put_present_bool(out, policy->last_value);
-    put_present_i32(out, window_bytes);
-    put_dispatch_policy(out, policy);
-    put_present_bool(out, policy->group_rebalance);
-    put_present_i32(out, policy->group_buckets);
-    put_present_bool(out, policy->auto_delete);
-    put_present_i64(out, policy->auto_delete_delay_ms);
-    put_present_i64(out, policy->auto_delete_message_count);
-    core_put_optional_name(out, policy->group_first_key);
-    put_present_i64(out, policy->ring_size);
-    put_present_bool(out, policy->enabled);
-    put_present_bool(out, policy->group_rebalance_pause_dispatch);
-}
-
-static void put_queue_info(struct core_channel *channel, bool exists, const struct queue_spec *spec,
-                           const struct queue_policy *policy, const struct queue_stats *stats)
-{
-    size_t start;
-    struct buf *out = core_answer_begin(channel, CORE_QUEUE_INFO, &start);
-    const struct settings *settings = address_settings(session_broker(channel->session), spec->address);
-
-    buf_put_u8(out, exists);
-    buf_put_u8(out, spec->durable);
-    buf_put_u8(out, spec->temporary || spec->transient);
-    put_i32(out, (int64_t)stats->consumers);
-    buf_put_u64(out, stats->messages);
-    /* The client deletes a durable subscription whose filter is not exactly the text that it would give. */
-    core_put_optional_name(out, spec->filter);
-    core_put_optional_name(out, spec->address);
-    core_put_optional_name(out, spec->name);
-    buf_put_u8(out, settings->auto_create_queues);
-    buf_put_u8(out, spec->auto_created);
-    buf_put_u8(out, policy->purge_on_no_consumers);
-    buf_put_u8(out, core_routing_number(spec->routing));
-    put_policy(out, policy, settings->default_consumer_window_bytes);
-    put_present_bool(out, stats->configured);
-    core_frame_end(out, start);
-}
-
-void core_answer_queue_info(struct core_channel *channel, const struct queue *queue)
-{
-    struct queue_stats stats;
-
-    queue_stats(queue, &stats);
-    put_queue_info(channel, true, queue_spec(queue), queue_policy(queue), &stats);
-}
-
-enum core_result core_query_queue(struct core_channel *channel, struct reader *reader)
-{
-    struct broker *broker = session_broker(channel->session);
-    struct str name = strip_prefix(channel, core_read_name(reader, &channel->link->arena), NULL);
-
-    if (reader->failed)
-        return CORE_MALFORMED;
-
-    const struct queue *queue = queue_find(broker, queue_part(name));
-
-    if (queue != NULL) {
-        core_answer_queue_info(channel, queue);
-        return CORE_ANSWERED;
-    }
-    const struct settings *settings = address_settings(broker, address_part(name));
-    struct queue_policy policy = queue_default_policy(settings);
-    struct queue_spec spec = {
-        .name = queue_part(name),
-        .address = address_part(name),
-        .routing = settings->default_queue_routing,
-        .durable = true,
-    };
-
-    put_queue_info(channel, management_is_address(channel->session, name), &spec, &policy,
-                   &(struct queue_stats){0});
-    return CORE_ANSWERED;
-}
-
-static void put_queue_names(struct buf *out, const struct node *address)
-{
-    size_t start = out->len;
-    uint32_t count = 0;
-
-    buf_put_u32(out, 0);
-    for (const struct binding_spec *binding = address != NULL ? binding_next(address, NULL) : NULL;
-         binding != NULL; binding = binding_next(address, binding)) {
-        if (binding->queue != NULL) {
-            core_put_name(out, queue_spec(binding->queue)->name);
-            count++;
-        }
-    }
-    buf_set_u32(out, start, count);
-}
-
-enum core_result core_query_address(struct core_channel *channel, struct reader *reader)
-{
-    struct broker *broker = session_broker(channel->session);
-    struct str name =
-        address_part(strip_prefix(channel, core_read_name(reader, &channel->link->arena), NULL));
-
-    if (reader->failed)
-        return CORE_MALFORMED;
-
-    bool with_routing = channel->link->version >= CORE_VERSION_ADDRESS_ROUTING;
-    bool management = management_is_address(channel->session, name);
-    const struct node *address = address_find(broker, name);
-    unsigned routing = address != NULL ? node_spec(address)->routing : 0;
-    size_t start;
-    struct buf *out =
-        core_answer_begin(channel, with_routing ? CORE_ADDRESS_INFO : CORE_OLD_ADDRESS_INFO, &start);
-
-    buf_put_u8(out, address != NULL || management);
-    put_queue_names(out, address);
-
-    const struct settings *settings = address_settings(broker, name);
-    struct queue_policy policy = queue_default_policy(settings);
-
-    buf_put_u8(out, settings->auto_create_queues);
-    buf_put_u8(out, settings->auto_create_addresses);
-    buf_put_u8(out, policy.purge_on_no_consumers);
-    put_i32(out, policy.max_consumers);
-    put_present_bool(out, policy.exclusive);
-    put_present_bool(out, policy.last_value);
-    put_dispatch_policy(out, &policy);
-    if (with_routing) {
-        buf_put_u8(out, management || (routing & ROUTING_MULTICAST) != 0);
-        buf_put_u8(out, management || (routing & ROUTING_ANYCAST) != 0);
-    }
-    core_frame_end(out, start);
-    return CORE_ANSWERED;
 }
 
 enum core_result core_create_address(struct core_channel *channel, struct reader *reader)
@@ -233,7 +68,7 @@ enum core_result core_create_address(struct core_channel *channel, struct reader
     struct core_link *link = channel->link;
     enum routing by_prefix = ROUTING_UNSET;
     struct node_spec spec = {
-        .name = address_part(strip_prefix(channel, core_read_name(reader, &link->arena), &by_prefix)),
+        .name = core_address_part(core_bare_name(channel, core_read_name(reader, &link->arena), &by_prefix)),
     };
     uint32_t count = read_u32(reader);
 
@@ -279,8 +114,8 @@ static void read_identity(struct core_channel *channel, struct reader *reader, s
 {
     struct arena *arena = &channel->link->arena;
 
-    spec->address = address_part(strip_prefix(channel, core_read_name(reader, arena), &spec->routing));
-    spec->name = queue_part(strip_prefix(channel, core_read_name(reader, arena), NULL));
+    spec->address = core_address_part(core_bare_name(channel, core_read_name(reader, arena), &spec->routing));
+    spec->name = core_queue_part(core_bare_name(channel, core_read_name(reader, arena), NULL));
     spec->filter = core_read_optional_name(reader, arena);
     spec->durable = core_read_bool(reader);
 }
