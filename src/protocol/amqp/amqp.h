@@ -253,11 +253,15 @@ bool amqp_delete_subscription(struct amqp_link *link, struct error *error);
 void amqp_on_transfer(struct amqp_link *link, struct amqp_fields *fields, struct str payload);
 void amqp_grant_credit(struct amqp_link *link);
 void amqp_drop_incoming(struct amqp_link *link);
+
+/* confirm.c */
 /* Sends the confirms that have gathered. */
 void amqp_confirm(struct amqp_channel *channel);
 /* Settle the transfer that has just arrived. */
 void amqp_accept(struct amqp_link *link);
 void amqp_reject(struct amqp_link *link, const struct amqp_fault *fault);
+/* The same for a failed send, which dooms its transaction. `condition` may be NULL for the error's own. */
+void amqp_refuse(struct amqp_link *link, const char *condition, const struct error *error);
 /* Starts a settled disposition; the caller writes the state, which is the last of DISPOSITION_FIELDS. */
 struct amqp_frame amqp_begin_settlement(struct amqp_channel *channel, bool as_receiver, uint32_t first,
                                         uint32_t last);
