@@ -227,7 +227,8 @@ void amqp_link_fail(struct amqp_link *link, const struct amqp_fault *fault);
 void amqp_link_stop(struct amqp_link *link, enum outcome outcome);
 void amqp_link_free(struct amqp_link *link);
 
-/* terminus.c. The first two open the link's end at the broker, and append it as we understood it. */
+/* terminus.c and source.c. The first two open the link's end at the broker, and append it as we understood
+ * it. */
 enum {
     ATTACH_NAME,
     ATTACH_HANDLE,
