@@ -51,8 +51,8 @@ static void put_escaped(struct buf *out, struct str text, const char *special)
     while (text.len > 0) {
         uint32_t code = utf8_take(&text);
 
-        if (code > 0xFFFF)
-            buf_printf(out, "\\u%04X\\u%04X", 0xD7C0 + (code >> 10), 0xDC00 + (code & 0x3FF));
+        if (code >= UTF16_PAIR_MIN)
+            buf_printf(out, "\\u%04X\\u%04X", utf16_high(code), utf16_low(code));
         else if (code < ' ' || code > '~')
             buf_printf(out, "\\u%04X", code);
         else

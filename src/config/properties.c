@@ -63,8 +63,8 @@ static void take_character(struct str *text, struct buf *out)
         struct str rest = *text;
         uint32_t low;
 
-        if (unit >> 10 == 0x36 && take_unit(&rest, &low) && low >> 10 == 0x37) {
-            unit = 0x10000 + ((unit & 0x3FF) << 10) + (low & 0x3FF);
+        if (utf16_is_high(unit) && take_unit(&rest, &low) && utf16_is_low(low)) {
+            unit = utf16_join(unit, low);
             *text = rest;
         }
         utf8_put(out, unit);
