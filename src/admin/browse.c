@@ -33,8 +33,7 @@ static void browse_stop(struct admin_call *call)
 
     if (browse->scan != NULL)
         scan_close(&browse->scan);
-    if (browse->download != NULL)
-        download_close(&browse->download);
+    download_close(&browse->download);
     selection_free(&browse->selection);
     json_decref(browse->page.items);
     json_decref(browse->found);

@@ -20,8 +20,7 @@ static void account_unref(struct account **account_pointer)
     if (account == NULL || --account->refs > 0)
         return;
     account_forget_allowed(account);
-    if (account->identity != NULL)
-        identity_unref(&account->identity);
+    identity_unref(&account->identity);
     explicit_bzero((void *)account->password.ptr, account->password.len);
     str_free(&account->password);
     str_free(&account->user);
@@ -168,8 +167,7 @@ void session_close(struct session **session_pointer)
 
 void sessions_close_all(struct client *client)
 {
-    if (client->login != NULL)
-        login_cancel(&client->login);
+    login_cancel(&client->login);
     for (struct session *session; (session = list_pop(&client->sessions, struct session, link)) != NULL;)
         session_close(&session);
     account_unref(&client->account);

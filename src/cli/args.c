@@ -41,8 +41,7 @@ struct str command_group(const struct command *command, struct str *rest_r)
 {
     struct str group;
 
-    if (!str_cut(str_from(command->name), STR(" "), &group, rest_r))
-        *rest_r = STR("");
+    str_cut(str_from(command->name), STR(" "), &group, rest_r);
     return group;
 }
 

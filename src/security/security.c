@@ -300,8 +300,7 @@ bool security_reload(struct security *security, struct config *config, struct er
     realm_free(&security->realm);
     security->realm = realm;
     security->config = config_ref(config);
-    if (former != NULL)
-        config_unref(&former);
+    config_unref(&former);
     return true;
 }
 
@@ -321,8 +320,7 @@ void security_close(struct security **security)
         login_free(login);
     throttle_free(&(*security)->throttle);
     realm_free(&(*security)->realm);
-    if ((*security)->config != NULL)
-        config_unref(&(*security)->config);
+    config_unref(&(*security)->config);
     free(*security);
     *security = NULL;
 }

@@ -33,8 +33,7 @@ static void recount(struct amqp_assembly *assembly)
 
 static void drop_content(struct amqp_assembly *assembly)
 {
-    if (assembly->upload != NULL)
-        upload_abort(&assembly->upload);
+    upload_abort(&assembly->upload);
     buf_free(&assembly->bytes);
     recount(assembly);
 }

@@ -77,8 +77,7 @@ void amqp_drop_outgoing(struct amqp_channel *channel)
 {
     struct amqp_outgoing *outgoing = &channel->outgoing;
 
-    if (outgoing->download != NULL)
-        download_close(&outgoing->download);
+    download_close(&outgoing->download);
     buf_free(&outgoing->unchecked);
     channel->amqp->unsent_bytes -= outgoing->bytes.len + outgoing->tail.len;
     buf_free(&outgoing->bytes);

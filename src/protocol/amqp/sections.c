@@ -173,8 +173,7 @@ static bool names_utf8(struct str parameters)
     while (parameters.len > 0) {
         struct str parameter, name, charset;
 
-        if (!str_cut(parameters, STR(";"), &parameter, &parameters))
-            parameters = STR("");
+        str_cut(parameters, STR(";"), &parameter, &parameters);
         if (str_cut(parameter, STR("="), &name, &charset) && str_is_nocase(str_trim(name), "charset"))
             return str_is_nocase(str_trim(charset), "utf-8") || str_is_nocase(str_trim(charset), "\"utf-8\"");
     }

@@ -76,8 +76,7 @@ static enum core_result handle_close(struct core_channel *channel, struct reader
 
     (void)reader;
     link->request.wanted = true;
-    if (channel->local != NULL)
-        transaction_close(&channel->local);
+    transaction_close(&channel->local);
     core_xa_leave(channel);
     core_consumers_close(channel, true);
     core_intake_free(channel);

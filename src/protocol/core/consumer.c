@@ -130,8 +130,7 @@ static void on_drained(void *context)
 
 static void end_download(struct core_consumer *consumer)
 {
-    if (consumer->download != NULL)
-        download_close(&consumer->download);
+    download_close(&consumer->download);
     buf_free(&consumer->prefix);
 }
 

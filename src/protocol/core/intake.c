@@ -35,8 +35,7 @@ static void account(struct core_intake *intake)
 
 static void drop_body(struct core_intake *intake)
 {
-    if (intake->upload != NULL)
-        upload_abort(&intake->upload);
+    upload_abort(&intake->upload);
     buf_free(&intake->body);
     account(intake);
 }

@@ -219,8 +219,7 @@ static enum core_result route(struct core_channel *channel, const struct incomin
     if (upload == NULL && management_is_address(channel->session, send.headers.address))
         return core_manage(channel, incoming->encoded);
     if (!core_transaction(channel, channel->auto_commit_sends, &send.transaction)) {
-        if (upload != NULL)
-            upload_abort(&upload);
+        upload_abort(&upload);
         return CORE_FAILED;
     }
     send.no_auto_create = !may_create(&send.headers);

@@ -49,8 +49,7 @@ static void parse_rabbitmq(struct stomp_destination *destination)
         destination->exchange = STR("amq.topic");
     } else if (take_prefix(destination, STR("/exchange/"))) {
         destination->target = STOMP_TO_EXCHANGE;
-        if (!str_cut(destination->name, STR("/"), &destination->exchange, &destination->name))
-            destination->name = STR("");
+        str_cut(destination->name, STR("/"), &destination->exchange, &destination->name);
     }
 }
 

@@ -12,8 +12,7 @@ static bool agree_version(struct stomp *stomp, struct error *error)
     bool found = offered.ptr == NULL;
 
     for (struct str rest = offered, item; rest.len > 0;) {
-        if (!str_cut(rest, STR(","), &item, &rest))
-            rest = STR("");
+        str_cut(rest, STR(","), &item, &rest);
         for (enum stomp_version version = stomp->version; version <= STOMP_1_2; version++) {
             if (str_is(str_trim(item), version_names[version])) {
                 stomp->version = version;
