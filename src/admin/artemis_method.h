@@ -67,11 +67,22 @@ static inline struct str artemis_text(const json_t *string)
     return str_make(json_string_value(string), json_string_length(string));
 }
 
+static inline struct str artemis_text_at(const json_t *object, const char *name)
+{
+    return artemis_text(json_object_get(object, name));
+}
+
+/* artemis_queue_page.c */
+artemis_shape artemis_queue_page;
+
 /* artemis_shapes.c */
+/* Many results are JSON inside a string. Takes over `value`. */
+json_t *artemis_as_text(json_t *value);
+json_t *artemis_in_capitals(struct str word);
 artemis_shape artemis_field, artemis_field_in_capitals, artemis_true, artemis_false, artemis_no_cluster,
     artemis_changed, artemis_changed_one, artemis_count, artemis_cause, artemis_target, artemis_broker_figure,
-    artemis_names, artemis_joined_names, artemis_queue_page, artemis_messages, artemis_messages_json,
-    artemis_consumers_json, artemis_queue_text, artemis_queue_json, artemis_address_text,
-    artemis_address_info, artemis_routing_types, artemis_queues_of_address, artemis_messages_of_address;
+    artemis_names, artemis_joined_names, artemis_messages, artemis_messages_json, artemis_consumers_json,
+    artemis_queue_text, artemis_queue_json, artemis_address_text, artemis_address_info, artemis_routing_types,
+    artemis_queues_of_address, artemis_messages_of_address;
 
 #endif

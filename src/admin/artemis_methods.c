@@ -12,7 +12,7 @@ static struct broker *broker_of(const struct artemis_call *call)
 
 static struct str argument_text(const struct artemis_call *call, const char *name)
 {
-    return artemis_text(json_object_get(call->arguments, name));
+    return artemis_text_at(call->arguments, name);
 }
 
 /* In Artemis, no filter means every message. */
@@ -138,7 +138,7 @@ static bool update_queue(struct artemis_call *call)
 /* A QueueConfiguration has the names of broker.xml's attributes, besides these. */
 static bool read_configuration(struct artemis_call *call)
 {
-    struct str text = artemis_text(json_object_get(call->extras, "configuration"));
+    struct str text = artemis_text_at(call->extras, "configuration");
     json_t *configuration = text.len > 0 ? json_loadb(text.ptr, text.len, 0, NULL) : NULL;
     json_t *attributes = json_object();
     const char *key;

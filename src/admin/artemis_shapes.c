@@ -5,34 +5,6 @@
 
 #include <ctype.h>
 
-/* listQueues's columns. The command line spells the same fields in capitals. */
-static const struct {
-    const char *column;
-    const char *capitals;
-    const char *field;
-} queue_columns[] = {
-    {"id", "ID", "id"},
-    {"name", "NAME", "name"},
-    {"address", "ADDRESS", "address"},
-    {"routingType", "ROUTING_TYPE", "routing"},
-    {"durable", "DURABLE", "durable"},
-    {"temporary", "TEMPORARY", "temporary"},
-    {"paused", "PAUSED", "paused"},
-    {"consumerCount", "CONSUMER_COUNT", "consumers"},
-    {"messageCount", "MESSAGE_COUNT", "messages"},
-    {"messagesAdded", "MESSAGES_ADDED", "added"},
-    {"messagesAcked", "MESSAGES_ACKED", "acknowledged"},
-    {"messagesKilled", "MESSAGES_KILLED", "dead_lettered"},
-    {"deliveringCount", "DELIVERING_COUNT", "delivering"},
-    {"scheduledCount", "SCHEDULED_COUNT", "scheduled"},
-    {"internalQueue", "INTERNAL", "internal"},
-};
-
-static struct str text_at(const json_t *object, const char *name)
-{
-    return artemis_text(json_object_get(object, name));
-}
-
 static json_t *take_text(struct buf *text)
 {
     json_t *string = str_to_json(buf_str(text));
@@ -41,8 +13,7 @@ static json_t *take_text(struct buf *text)
     return string;
 }
 
-/* Many results are JSON inside a string. Takes over `value`. */
-static json_t *as_text(json_t *value)
+json_t *artemis_as_text(json_t *value)
 {
     struct buf text = {0};
 
@@ -51,7 +22,7 @@ static json_t *as_text(json_t *value)
     return take_text(&text);
 }
 
-static json_t *in_capitals(struct str word)
+json_t *artemis_in_capitals(struct str word)
 {
     struct buf text = {0};
 
@@ -72,7 +43,7 @@ json_t *artemis_field(struct artemis_call *call)
 
 json_t *artemis_field_in_capitals(struct artemis_call *call)
 {
-    return in_capitals(text_at(call->result, call->method->field));
+    return artemis_in_capitals(artemis_text_at(call->result, call->method->field));
 }
 
 json_t *artemis_true(struct artemis_call *call)
@@ -90,14 +61,14 @@ json_t *artemis_false(struct artemis_call *call)
 json_t *artemis_no_cluster(struct artemis_call *call)
 {
     (void)call;
-    return as_text(json_array());
+    return artemis_as_text(json_array());
 }
 
 /* A walk that had to stop must not pass for one that has finished. */
 json_t *artemis_changed(struct artemis_call *call)
 {
     json_t *changed = json_object_get(call->result, "changed");
-    struct str stopped = text_at(call->result, "stopped");
+    struct str stopped = artemis_text_at(call->result, "stopped");
 
     if (stopped.len == 0)
         return or_null(changed);
@@ -110,8 +81,8 @@ json_t *artemis_changed_one(struct artemis_call *call)
 {
     bool changed = json_integer_value(json_object_get(call->result, "changed")) > 0;
 
-    return !changed && text_at(call->result, "stopped").len > 0 ? artemis_changed(call)
-                                                                : json_boolean(changed);
+    return !changed && artemis_text_at(call->result, "stopped").len > 0 ? artemis_changed(call)
+                                                                        : json_boolean(changed);
 }
 
 json_t *artemis_count(struct artemis_call *call)
@@ -129,7 +100,7 @@ json_t *artemis_cause(struct artemis_call *call)
 json_t *artemis_target(struct artemis_call *call)
 {
     const struct settings *settings =
-        address_settings(session_broker(call->session), text_at(call->result, "address"));
+        address_settings(session_broker(call->session), artemis_text_at(call->result, "address"));
     bool expiry = str_is(str_from(call->method->field), "expiry");
     const char *address = expiry ? settings->expiry.address : settings->dead_letter.address;
 
@@ -195,7 +166,8 @@ json_t *artemis_names(struct artemis_call *call)
 
 json_t *artemis_joined_names(struct artemis_call *call)
 {
-    return join(names_where(call->result, NULL, NULL), str_shorten(text_at(call->extras, "separator"), 100));
+    return join(names_where(call->result, NULL, NULL),
+                str_shorten(artemis_text_at(call->extras, "separator"), 100));
 }
 
 json_t *artemis_queues_of_address(struct artemis_call *call)
@@ -216,87 +188,6 @@ json_t *artemis_messages_of_address(struct artemis_call *call)
             sum += json_integer_value(json_object_get(queue, "messages"));
     }
     return json_integer(sum);
-}
-
-/* Every value is text. No queue is internal. */
-static json_t *queue_row(const json_t *queue)
-{
-    json_t *row = json_object();
-
-    for (size_t i = 0; i < COUNT_OF(queue_columns); i++) {
-        json_t *value = json_object_get(queue, queue_columns[i].field);
-
-        if (str_is(str_from(queue_columns[i].field), "routing"))
-            value = in_capitals(artemis_text(value));
-        else if (json_is_integer(value))
-            value = json_sprintf("%lld", json_integer_value(value));
-        else
-            value = json_is_string(value) ? json_incref(value)
-                                          : json_string(json_is_true(value) ? "true" : "false");
-        json_object_set_new(row, queue_columns[i].column, value);
-    }
-    return row;
-}
-
-static const char *find_column(struct str name)
-{
-    for (size_t i = 0; i < COUNT_OF(queue_columns); i++) {
-        if (str_is_nocase(name, queue_columns[i].column) || str_is(name, queue_columns[i].capitals))
-            return queue_columns[i].column;
-    }
-    return NULL;
-}
-
-static bool compare(struct str operation, struct str have, struct str want)
-{
-    int64_t left, right;
-    bool numbers = str_to_int(have, &left) && str_to_int(want, &right);
-    bool contains = want.len == 0 || memmem(have.ptr, have.len, want.ptr, want.len) != NULL;
-
-    return (str_is(operation, "EQUALS") && str_eq(have, want)) ||
-           (str_is(operation, "NOT_EQUALS") && !str_eq(have, want)) ||
-           (str_is(operation, "CONTAINS") && contains) || (str_is(operation, "NOT_CONTAINS") && !contains) ||
-           (str_is(operation, "GREATER_THAN") && numbers && left > right) ||
-           (str_is(operation, "LESS_THAN") && numbers && left < right);
-}
-
-static json_t *select_queues(struct artemis_call *call, const json_t *options, const char *column)
-{
-    json_int_t page = json_integer_value(json_object_get(call->extras, "page"));
-    json_int_t size = json_integer_value(json_object_get(call->extras, "size"));
-    json_t *data = json_array();
-    json_int_t count = 0;
-
-    for (size_t i = 0; i < json_array_size(call->result); i++) {
-        json_t *row = queue_row(json_array_get(call->result, i));
-
-        if (column == NULL ||
-            compare(text_at(options, "operation"), text_at(row, column), text_at(options, "value"))) {
-            if (page < 1 || size < 1 || count / size == page - 1)
-                json_array_append(data, row);
-            count++;
-        }
-        json_decref(row);
-    }
-    return as_text(json_pack("{so sI}", "data", data, "count", count));
-}
-
-json_t *artemis_queue_page(struct artemis_call *call)
-{
-    struct str text = str_trim(text_at(call->extras, "options"));
-    json_t *options = text.len > 0 ? json_loadb(text.ptr, text.len, 0, NULL) : json_object();
-    struct str field = text_at(options, "field");
-    json_t *result = NULL;
-
-    if (!json_is_object(options))
-        error_set(&call->error, ERROR_INVALID, "the options must be a JSON object, as text");
-    else if (field.len > 0 && find_column(field) == NULL)
-        error_set(&call->error, ERROR_INVALID, "queues have no field '%.*s'",
-                  STR_ARG(str_shorten(field, 200)));
-    else
-        result = select_queues(call, options, find_column(field));
-    json_decref(options);
-    return result;
 }
 
 static void copy_present(json_t *to, const char *name, const json_t *from, const char *field)
@@ -340,7 +231,7 @@ json_t *artemis_messages(struct artemis_call *call)
 
 json_t *artemis_messages_json(struct artemis_call *call)
 {
-    return as_text(artemis_messages(call));
+    return artemis_as_text(artemis_messages(call));
 }
 
 json_t *artemis_consumers_json(struct artemis_call *call)
@@ -359,12 +250,13 @@ json_t *artemis_consumers_json(struct artemis_call *call)
             json_sprintf("%lld", json_integer_value(json_object_get(consumer, "connection"))));
         json_array_append_new(rows, row);
     }
-    return as_text(rows);
+    return artemis_as_text(rows);
 }
 
 static const struct queue_spec *named_queue(struct artemis_call *call)
 {
-    const struct queue *queue = queue_find(session_broker(call->session), text_at(call->arguments, "name"));
+    const struct queue *queue =
+        queue_find(session_broker(call->session), artemis_text_at(call->arguments, "name"));
 
     if (queue == NULL)
         error_set(&call->error, ERROR_NO_QUEUE, "the queue is gone again");
@@ -405,7 +297,7 @@ json_t *artemis_queue_json(struct artemis_call *call)
     json_object_set_new(configuration, "durable", json_boolean(spec->durable));
     if (spec->filter.len > 0)
         json_object_set_new(configuration, "filter-string", str_to_json(spec->filter));
-    return as_text(configuration);
+    return artemis_as_text(configuration);
 }
 
 static const struct node_spec *named_address(struct artemis_call *call, struct str name)
@@ -430,7 +322,7 @@ static json_t *describe_address(const struct node_spec *spec)
 
 json_t *artemis_address_text(struct artemis_call *call)
 {
-    return describe_address(named_address(call, text_at(call->arguments, "name")));
+    return describe_address(named_address(call, artemis_text_at(call->arguments, "name")));
 }
 
 json_t *artemis_address_info(struct artemis_call *call)
