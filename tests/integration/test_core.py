@@ -1,6 +1,5 @@
 """The Artemis client through restarts, crashes and very large messages; Spring; and the `artemis` command."""
 
-import contextlib
 import json
 import os
 import re
@@ -12,32 +11,16 @@ import pytest
 from harness import java, wait_until
 from harness.artemis import artemis_script
 from harness.clients import Message
+from harness.programs import Program
 from harness.support import PATIENCE, run_tool
 
 HALTED = 9
 MODES = {"transacted": 0, "auto": 1}
-
-
-@contextlib.contextmanager
-def program(*arguments):
-    command = java.command("core", "CoreProgram", *arguments)
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def restart_under(broker, *arguments, kill):
-    with program(*arguments) as process:
-        assert process.stdout.readline() == "paused\n"
-        broker.restart(kill=kill)
-        process.communicate("\n", timeout=2 * PATIENCE)
-        assert process.returncode == 0
+PROGRAM = Program("core", "CoreProgram")
 
 
 def test_prepared_branches_survive_a_crash(broker):
-    restart_under(broker, "recover-xa", broker.url + "?useTopologyForLoadBalancing=false", kill=True)
+    PROGRAM.restart_under(broker, "recover-xa", broker.url + "?useTopologyForLoadBalancing=false", kill=True)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +28,7 @@ def test_prepared_branches_survive_a_crash(broker):
 )
 def test_the_client_reconnects(broker, kill, window):
     url = f"{broker.url}?reconnectAttempts=-1&retryInterval=50&confirmationWindowSize={window}"
-    restart_under(broker, "reconnect", url, kill=kill)
+    PROGRAM.restart_under(broker, "reconnect", url, kill=kill)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -54,11 +37,11 @@ def test_a_listener_that_halts_the_jvm_condemns_only_its_message(make_broker, ad
         queues=["work", "DLQ"],
         settings={"#": {"max-delivery-attempts": 1, "dead-letter-address": "DLQ"}},
     )
-    java.run("core", "CoreProgram", "fill", broker.url)
+    PROGRAM.run("fill", broker.url)
     done = set()
     # Two crashes suffice for a prompt consumer, but a JVM that has just started on a busy machine is not one.
     for _ in range(8):
-        with program("work", broker.url, MODES[mode]) as worker:
+        with PROGRAM.start("work", broker.url, MODES[mode]) as worker:
             wait_until(lambda: worker.poll() is not None or broker.stats()["work"]["messages"] == 0)
             done.update(worker.communicate("\n", timeout=PATIENCE)[0].split())
         if worker.returncode != HALTED:
@@ -75,7 +58,7 @@ def test_256_mib_pass_without_being_whole_in_memory(make_broker, compressed):
     # The quarantine of AddressSanitizer would count as the broker's memory.
     broker = make_broker(environment={"ASAN_OPTIONS": "quarantine_size_mb=8"})
     url = f"{broker.url}?compressLargeMessage={compressed}"
-    java.run("core", "CoreProgram", "stream", url, 256 << 20, jvm=["-Xmx96m"])
+    PROGRAM.run("stream", url, 256 << 20, jvm=["-Xmx96m"])
     peak_kib = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{broker.process.pid}/status").read_text())[1])
     assert peak_kib < 200 << 10
 
@@ -106,7 +89,7 @@ def test_logins_and_permissions(make_broker):
         users={"admin": ("secret", ["admin"]), "reader": ("secret", ["readers"])},
         security={"#": {"consume": "readers", "manage": "admin"}},
     )
-    java.run("core", "CoreProgram", "log-in", broker.url)
+    PROGRAM.run("log-in", broker.url)
     assert broker.stats()["work"]["messages"] == 0
 
 

@@ -1,52 +1,27 @@
 """The Classic client through restarts, with users, and with partners on another protocol."""
 
-import contextlib
-import subprocess
-
 import pytest
 
-from harness import java, native, wait_until
+from harness import native, wait_until
 from harness.clients import Int
 from harness.native.codec import Body
-from harness.support import PATIENCE
+from harness.programs import Program, finish
 
 TEMPORARY_QUEUE = 3
-
-
-@contextlib.contextmanager
-def program(*arguments):
-    command = java.command("openwire", "ClassicProgram", *arguments)
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def finish(process):
-    output, _ = process.communicate("\n", timeout=2 * PATIENCE)
-    assert process.returncode == 0
-    return output
+PROGRAM = Program("openwire", "ClassicProgram")
 
 
 def failover(broker):
     return f"failover:({broker.url})?maxReconnectDelay=50&jms.redeliveryPolicy.initialRedeliveryDelay=10"
 
 
-def restart_under(broker, *arguments, kill):
-    with program(*arguments) as process:
-        assert process.stdout.readline() == "paused\n"
-        broker.restart(kill=kill)
-        finish(process)
-
-
 def test_prepared_branches_survive_a_crash(broker):
-    restart_under(broker, "recover-xa", broker.url, kill=True)
+    PROGRAM.restart_under(broker, "recover-xa", broker.url, kill=True)
 
 
 @pytest.mark.parametrize("kill", [False, True], ids=["stop", "crash"])
 def test_the_failover_transport_reconnects(broker, kill):
-    restart_under(broker, "failover", failover(broker), kill=kill)
+    PROGRAM.restart_under(broker, "failover", failover(broker), kill=kill)
 
 
 def test_sends_through_crashes_arrive_once(make_broker):
@@ -58,7 +33,7 @@ def test_sends_through_crashes_arrive_once(make_broker):
     def wait_for_more_than(least):
         wait_until(lambda: count() > least, "more sends")
 
-    with program("send-through", failover(broker)) as process:
+    with PROGRAM.start("send-through", failover(broker)) as process:
         for _ in range(3):
             wait_for_more_than(count() + 20)
             broker.restart(kill=True)
@@ -75,7 +50,7 @@ def test_logins_and_permissions_apply(make_broker):
     )
     with native.connect(broker, "root", "secret") as client:
         client.publish("q.closed", "not for app")
-    java.run("openwire", "ClassicProgram", "security", broker.url)
+    PROGRAM.run("security", broker.url)
 
 
 def test_bodies_and_temporary_destinations_cross_protocols(make_broker):
@@ -91,7 +66,7 @@ def test_bodies_and_temporary_destinations_cross_protocols(make_broker):
     ]
     with native.connect(broker) as client:
         client.declare("early", temporary=True)
-        with program("mirror", broker.url) as process:
+        with PROGRAM.start("mirror", broker.url) as process:
             broker.wait_for_queue("requests", consumers=1)
             client.declare("late", temporary=True)
             for reply_to in "early", "late":

@@ -7,14 +7,8 @@ import jakarta.jms.JMSSecurityException;
 import jakarta.jms.MessageConsumer;
 import jakarta.jms.Queue;
 import jakarta.jms.Session;
-import jakarta.jms.XAConnection;
-import jakarta.jms.XAConnectionFactory;
-import jakarta.jms.XASession;
-import java.io.BufferedReader;
 import java.io.InputStream;
-import java.io.InputStreamReader;
 import java.io.OutputStream;
-import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
@@ -23,20 +17,13 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.zip.CRC32;
 import java.util.zip.CheckedInputStream;
 import java.util.zip.CheckedOutputStream;
-import javax.transaction.xa.XAResource;
 import org.apache.activemq.artemis.api.core.client.FailoverEventType;
 import org.apache.activemq.artemis.jms.client.ActiveMQConnection;
 import org.apache.activemq.artemis.jms.client.ActiveMQConnectionFactory;
 
 /** Clients whose story needs a broker restart, a crash or a small heap. Arguments: the story, the URL, and more. */
-final class CoreProgram extends Cases {
+final class CoreProgram extends Program {
     private static final int HALTED = 9;
-
-    /** Tells the test, and waits for its word to go on. */
-    private static void pause() throws Exception {
-        System.out.println("paused");
-        new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8)).readLine();
-    }
 
     private void fill() throws JMSException {
         String[] texts = numbers(100);
@@ -59,35 +46,7 @@ final class CoreProgram extends Cases {
                 session.commit();
             }
         }));
-        new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8)).readLine();
-    }
-
-    private XASession xaSession() throws JMSException {
-        XAConnection connection = closeLater(((XAConnectionFactory) factory).createXAConnection());
-        connection.start();
-        return connection.createXASession();
-    }
-
-    private void recoverXa() throws Exception {
-        Queue queue = filled("a", "b");
-        XASession session = xaSession();
-        MessageConsumer consumer = session.createConsumer(queue);
-        for (String text : List.of("a", "b")) {
-            session.getXAResource().start(new Branch(text), XAResource.TMNOFLAGS);
-            expect(consumer, text);
-            send(session, queue, "after " + text);
-            session.getXAResource().end(new Branch(text), XAResource.TMSUCCESS);
-            session.getXAResource().prepare(new Branch(text));
-        }
-        pause();
-        XAResource resource = xaSession().getXAResource();
-        check(new Branch("a").isInDoubt(resource) && new Branch("b").isInDoubt(resource), "a branch is lost");
-        expectLeft(queue);
-        resource.commit(new Branch("a"), false);
-        expectLeft(queue, "after a");
-        resource.rollback(new Branch("b"));
-        expectLeft(queue, "b");
-        equal(0, resource.recover(XAResource.TMSTARTRSCAN).length);
+        awaitTest();
     }
 
     private void reconnect() throws Exception {
@@ -189,12 +148,6 @@ final class CoreProgram extends Cases {
     }
 
     public static void main(String[] arguments) {
-        try {
-            new CoreProgram().run(arguments);
-        } catch (Exception | AssertionError e) {
-            e.printStackTrace();
-            System.exit(1);
-        }
-        System.exit(0);
+        play(() -> new CoreProgram().run(arguments));
     }
 }

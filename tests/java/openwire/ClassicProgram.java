@@ -11,53 +11,12 @@ import jakarta.jms.Queue;
 import jakarta.jms.Session;
 import jakarta.jms.StreamMessage;
 import jakarta.jms.TransactionRolledBackException;
-import jakarta.jms.XAConnection;
-import jakarta.jms.XAConnectionFactory;
-import jakarta.jms.XASession;
-import java.io.BufferedReader;
-import java.io.InputStreamReader;
-import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
-import javax.transaction.xa.XAResource;
 import org.apache.activemq.ActiveMQConnectionFactory;
 
 /** Clients whose story needs a broker restart, users or another protocol. Arguments: the story and the URL. */
-final class ClassicProgram extends Cases {
-    /** Tells the test, and waits for its word to go on. */
-    private static void pause() throws Exception {
-        System.out.println("paused");
-        new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8)).readLine();
-    }
-
-    private XASession xaSession() throws JMSException {
-        XAConnection connection = closeLater(((XAConnectionFactory) factory).createXAConnection());
-        connection.start();
-        return connection.createXASession();
-    }
-
-    private void recoverXa() throws Exception {
-        Queue queue = filled("a", "b");
-        XASession session = xaSession();
-        MessageConsumer consumer = session.createConsumer(queue);
-        for (String text : List.of("a", "b")) {
-            session.getXAResource().start(new Branch(text), XAResource.TMNOFLAGS);
-            expect(consumer, text);
-            send(session, queue, "after " + text);
-            session.getXAResource().end(new Branch(text), XAResource.TMSUCCESS);
-            session.getXAResource().prepare(new Branch(text));
-        }
-        pause();
-        XAResource resource = xaSession().getXAResource();
-        check(new Branch("a").isInDoubt(resource) && new Branch("b").isInDoubt(resource), "a branch is lost");
-        expectLeft(queue);
-        resource.commit(new Branch("a"), false);
-        expectLeft(queue, "after a");
-        resource.rollback(new Branch("b"));
-        expectLeft(queue, "b");
-        equal(0, resource.recover(XAResource.TMSTARTRSCAN).length);
-    }
-
+final class ClassicProgram extends Program {
     private void failover() throws Exception {
         Connection connection = connect(factory, unique);
         Session session = session(connection, Session.AUTO_ACKNOWLEDGE);
@@ -149,24 +108,20 @@ final class ClassicProgram extends Cases {
         return session.createTextMessage(text(request));
     }
 
-    public static void main(String[] arguments) {
-        ClassicProgram program = new ClassicProgram();
-        program.url = arguments[1];
-        program.factory = new ClassicFactory(program.url);
-        int status = 0;
-        try {
-            switch (arguments[0]) {
-                case "recover-xa" -> program.recoverXa();
-                case "failover" -> program.failover();
-                case "send-through" -> program.sendThrough();
-                case "security" -> program.security();
-                case "mirror" -> program.mirror();
-                default -> throw new IllegalArgumentException(arguments[0]);
-            }
-        } catch (Exception | AssertionError e) {
-            e.printStackTrace();
-            status = 1;
+    private void run(String[] arguments) throws Exception {
+        url = arguments[1];
+        factory = new ClassicFactory(url);
+        switch (arguments[0]) {
+            case "recover-xa" -> recoverXa();
+            case "failover" -> failover();
+            case "send-through" -> sendThrough();
+            case "security" -> security();
+            case "mirror" -> mirror();
+            default -> throw new IllegalArgumentException(arguments[0]);
         }
-        Runtime.getRuntime().halt(status);
+    }
+
+    public static void main(String[] arguments) {
+        play(() -> new ClassicProgram().run(arguments));
     }
 }
