@@ -3,40 +3,9 @@
 import importlib
 import pkgutil
 
-from .base import (
-    Adapter,
-    Byte,
-    Can,
-    ClientError,
-    Connection,
-    Consumer,
-    Delivery,
-    Float,
-    Int,
-    Message,
-    Quirk,
-    Short,
-)
-from .process import JmsAdapter, NodeAdapter, ProcessAdapter
+from .base import Adapter, Byte, Can, ClientError, Float, Int, Message, Quirk, Short
 
-__all__ = [
-    "Adapter",
-    "Byte",
-    "Can",
-    "ClientError",
-    "Connection",
-    "Consumer",
-    "Delivery",
-    "Float",
-    "Int",
-    "JmsAdapter",
-    "Message",
-    "NodeAdapter",
-    "ProcessAdapter",
-    "Quirk",
-    "Short",
-    "discover",
-]
+__all__ = ["Byte", "Can", "ClientError", "Float", "Int", "Message", "Quirk", "Short", "discover"]
 
 
 def discover():
