@@ -277,6 +277,9 @@ static enum send_result deliver(struct sending *sending, struct message *message
                              send->headers.durable && sending->broker->config->persist_id_cache);
         if (is_repeat(sending, address, id))
             return SEND_DUPLICATE;
+        /* Confirming and dropping it would lose the message if the branch rolled back. */
+        if (send->transaction == NULL && !duplicate_check_free(address, id, error))
+            return SEND_REFUSED;
     }
     find_route(sending, message);
     if (sending->route.count == 0)

@@ -397,7 +397,7 @@ static void fill_branch(struct rig *rig, const struct xid *xid)
     assert_int_equal(xa_end(rig->session, xid, false, &error), XA_OK);
 }
 
-static void assert_no_transaction_gets_the_id(struct rig *rig)
+static void assert_nobody_else_gets_the_id(struct rig *rig)
 {
     static const struct xid rival = {1, STR_INIT("rival"), STR_INIT("")};
     struct error error;
@@ -411,6 +411,12 @@ static void assert_no_transaction_gets_the_id(struct rig *rig)
     assert_false(transaction_commit(local, &error));
     assert_int_equal(error.code, ERROR_ROLLED_BACK);
     transaction_close(&local);
+
+    struct send plain = rig_message("q", 1);
+    bool wait;
+
+    plain.duplicate_id = STR("once");
+    assert_int_equal(session_send(rig->session, &plain, &wait, &error), SEND_REFUSED);
 }
 
 static void test_a_prepared_branch_keeps_its_duplicate_ids_until_it_ends(void **state)
@@ -425,11 +431,11 @@ static void test_a_prepared_branch_keeps_its_duplicate_ids_until_it_ends(void **
 
         fill_branch(rig, &first);
         assert_int_equal(xa_prepare(rig->session, &first, &error), XA_OK);
-        assert_no_transaction_gets_the_id(rig);
+        assert_nobody_else_gets_the_id(rig);
         rig_crash(rig, 0);
-        assert_no_transaction_gets_the_id(rig);
+        assert_nobody_else_gets_the_id(rig);
         rig_restart(rig);
-        assert_no_transaction_gets_the_id(rig);
+        assert_nobody_else_gets_the_id(rig);
 
         assert_int_equal(xa_rollback(rig->session, &first, &error), XA_OK);
         if (crash)

@@ -1,6 +1,8 @@
 /* Framing, the login and the close. */
 #include "protocol/native/native.h"
 
+#include "protocol/detect.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -106,8 +108,7 @@ static void on_close(struct native *native, const struct wire_frame *frame)
 {
     native_publish_stop(native);
     native_manage_close(native);
-    if (native->transaction != NULL)
-        transaction_close(&native->transaction);
+    transaction_close(&native->transaction);
     native_consume_close(native, true);
     native_answer(native, frame->id, STR(""), NULL);
     connection_end(native->connection, NULL);
@@ -196,9 +197,7 @@ static size_t native_input(void *state, struct str bytes)
 
 static enum detection native_detect(struct str first_bytes)
 {
-    if (str_starts(first_bytes, STR(WIRE_MAGIC)))
-        return DETECT_YES;
-    return str_starts(STR(WIRE_MAGIC), first_bytes) ? DETECT_MORE : DETECT_NO;
+    return detect_opening(first_bytes, STR(WIRE_MAGIC));
 }
 
 static void *native_open(struct connection *connection)

@@ -189,7 +189,7 @@ static void on_packet(struct link *link, enum core_packet type, struct reader *r
 static size_t input(struct link *link, struct str bytes)
 {
     struct reader whole = reader_make(bytes);
-    struct reader frame = reader_make(core_read_bytes(&whole));
+    struct reader frame = reader_make(read_counted(&whole));
 
     if (whole.failed)
         return 0;
