@@ -1,205 +1,41 @@
+#include "broker/block.h"
 #include "broker/internal.h"
 
-#define BLOCK_MASK ((uint64_t)BLOCK_KEYS - 1)
 #define BLOCKS_COLLECTED_A_TURN 256
-
-/* The first byte of a packed entry. */
-enum {
-    PACKED_DURABLE = 1,
-    PACKED_NEXT_BLOB = 2, /* else a signed difference follows */
-    PACKED_SAME_SIZE = 4, /* else the size follows */
-    PACKED_NOTE = 8,      /* a signed difference follows */
-    PACKED_TALLY = 16,    /* the tally follows */
-    PACKED_REPLAYED = 32,
-};
-
-struct block {
-    struct tree_node node; /* keyed by the last key that it can hold */
-    uint64_t present[2];
-    struct opened *opened;
-    char *packed;
-    uint32_t packed_bytes;
-    bool all_durable;
-    int64_t expires_ms;
-    int64_t arrived_ms;
-    int64_t swept_expires_ms; /* what the sweep under way has found */
-};
-
-struct opened {
-    struct list link;
-    struct backlog *backlog;
-    struct block *block;
-    bool used;
-    struct entry *entries[BLOCK_KEYS];
-};
-
-/* Reads a block of either form. */
-struct block_reader {
-    const struct block *block;
-    struct reader bytes;
-    unsigned slot;
-    uint64_t last_note;
-    struct entry entry;
-};
+#define BLOCKS_SKIPPED_AT_ONCE 256
+/* Beyond this many entries in memory, a block that a selector has left is packed whatever it holds. */
+#define OPEN_ENTRIES_MAX 65536
 
 static struct block *block_of(struct tree_node *node)
 {
     return node != NULL ? CONTAINER_OF(node, struct block, node) : NULL;
 }
 
-static struct block *block_find(const struct backlog *backlog, uint64_t key)
+/* The key's block, or else the next. */
+static struct block *block_from(struct backlog *backlog, uint64_t key)
 {
-    return block_of(tree_find(&backlog->blocks, key | BLOCK_MASK));
+    if (backlog->recent == NULL || backlog->recent->node.key != (key | BLOCK_MASK))
+        backlog->recent = block_of(tree_ceiling(&backlog->blocks, key));
+    return backlog->recent;
 }
 
-/* The first slot in use from `slot` on, or BLOCK_KEYS. */
-static unsigned slot_from(const struct block *block, unsigned slot)
+static struct block *block_find(struct backlog *backlog, uint64_t key)
 {
-    for (; slot < BLOCK_KEYS; slot = (slot | 63) + 1) {
-        uint64_t bits = block->present[slot / 64] >> (slot % 64);
+    struct block *block = block_from(backlog, key);
 
-        if (bits != 0)
-            return slot + (unsigned)__builtin_ctzll(bits);
-    }
-    return BLOCK_KEYS;
+    return block != NULL && block->node.key == (key | BLOCK_MASK) ? block : NULL;
 }
 
-static bool block_empty(const struct block *block)
+static void block_note_print(const struct backlog *backlog, struct block *block, const struct entry *entry)
 {
-    return (block->present[0] | block->present[1]) == 0;
-}
+    unsigned slot = entry->node.key & BLOCK_MASK;
 
-static struct block_reader block_read(const struct block *block)
-{
-    return (struct block_reader){.block = block,
-                                 .bytes = reader_make(str_make(block->packed, block->packed_bytes))};
-}
-
-static const struct entry *block_next(struct block_reader *reader)
-{
-    unsigned slot = slot_from(reader->block, reader->slot);
-    struct entry *entry = &reader->entry;
-
-    if (slot == BLOCK_KEYS)
-        return NULL;
-    reader->slot = slot + 1;
-    if (reader->block->opened != NULL)
-        return reader->block->opened->entries[slot];
-
-    uint8_t flags = read_u8(&reader->bytes);
-
-    entry->node.key = (reader->block->node.key & ~BLOCK_MASK) | slot;
-    entry->durable = flags & PACKED_DURABLE;
-    entry->replayed = flags & PACKED_REPLAYED;
-    entry->blob += flags & PACKED_NEXT_BLOB ? 1 : (uint64_t)read_signed(&reader->bytes);
-    if (!(flags & PACKED_SAME_SIZE))
-        entry->size = (uint32_t)read_varint(&reader->bytes);
-    if (flags & PACKED_NOTE)
-        reader->last_note += (uint64_t)read_signed(&reader->bytes);
-    entry->note = flags & PACKED_NOTE ? reader->last_note : 0;
-    entry->tally = flags & PACKED_TALLY ? (uint16_t)read_varint(&reader->bytes) : 0;
-    return entry;
-}
-
-static void block_encode(const struct block *block, bool only_durable, struct buf *buf, uint64_t present_r[2])
-{
-    struct block_reader reader = block_read(block);
-    struct entry last = {0};
-
-    present_r[0] = present_r[1] = 0;
-    for (const struct entry *entry; (entry = block_next(&reader)) != NULL;) {
-        unsigned slot = entry->node.key & BLOCK_MASK;
-        uint8_t flags = (entry->durable ? PACKED_DURABLE : 0) | (entry->replayed ? PACKED_REPLAYED : 0) |
-                        (entry->blob == last.blob + 1 ? PACKED_NEXT_BLOB : 0) |
-                        (entry->size == last.size ? PACKED_SAME_SIZE : 0) |
-                        (entry->note != 0 ? PACKED_NOTE : 0) | (entry->tally != 0 ? PACKED_TALLY : 0);
-
-        if (only_durable && !entry->durable)
-            continue;
-        present_r[slot / 64] |= UINT64_C(1) << (slot % 64);
-        buf_put_u8(buf, flags);
-        if (!(flags & PACKED_NEXT_BLOB))
-            buf_put_signed(buf, (int64_t)(entry->blob - last.blob));
-        if (!(flags & PACKED_SAME_SIZE))
-            buf_put_varint(buf, entry->size);
-        if (flags & PACKED_NOTE) {
-            buf_put_signed(buf, (int64_t)(entry->note - last.note));
-            last.note = entry->note;
-        }
-        if (flags & PACKED_TALLY)
-            buf_put_varint(buf, entry->tally);
-        last.blob = entry->blob;
-        last.size = entry->size;
-    }
-}
-
-/* A queue that keeps up opens a block for nearly every message, and this size is slow to allocate. */
-static struct opened *opened_take(struct broker *broker)
-{
-    struct opened *opened = list_pop(&broker->spare_blocks, struct opened, link);
-
-    return opened != NULL ? opened : xmalloc(sizeof(*opened));
-}
-
-void blocks_free_spares(struct broker *broker)
-{
-    for (struct opened *opened; (opened = list_pop(&broker->spare_blocks, struct opened, link)) != NULL;)
-        free(opened);
-}
-
-static void block_unpack(struct backlog *backlog, struct block *block)
-{
-    struct opened *opened = opened_take(backlog->broker);
-    struct block_reader reader = block_read(block);
-
-    for (const struct entry *packed; (packed = block_next(&reader)) != NULL;) {
-        struct entry *entry = entry_create(backlog->broker);
-
-        *entry = *packed;
-        entry->place = PLACE_BACKLOG;
-        opened->entries[entry->node.key & BLOCK_MASK] = entry;
-    }
-    opened->backlog = backlog;
-    opened->block = block;
-    list_append(&backlog->broker->open_blocks, &opened->link);
-    free(block->packed);
-    block->packed = NULL;
-    block->packed_bytes = 0;
-    block->opened = opened;
-    upkeep_watch_blocks(backlog->broker);
-}
-
-static struct entry **block_open(struct backlog *backlog, struct block *block)
-{
-    if (block->opened == NULL)
-        block_unpack(backlog, block);
-    block->opened->used = true;
-    return block->opened->entries;
-}
-
-/* Frees the open form. The entries' references to the store are the caller's concern. */
-static void block_close(struct broker *broker, struct block *block)
-{
-    if (block->opened == NULL)
+    if (backlog->key.name.ptr == NULL || entry->message == NULL)
         return;
-    for (unsigned slot = slot_from(block, 0); slot < BLOCK_KEYS; slot = slot_from(block, slot + 1))
-        entry_forget(broker, block->opened->entries[slot]);
-    list_remove(&block->opened->link);
-    list_append(broker->spare_blocks.next, &block->opened->link);
-    block->opened = NULL;
-}
-
-static void block_free(struct broker *broker, struct block *block)
-{
-    block_close(broker, block);
-    free(block->packed);
-    free(block);
-}
-
-static void block_set_packed(struct block *block, struct str bytes)
-{
-    block->packed = (char *)str_dup(bytes).ptr;
-    block->packed_bytes = (uint32_t)bytes.len;
+    if (block->prints == NULL)
+        block->prints = xcalloc(BLOCK_KEYS, sizeof(*block->prints));
+    if (block->prints[slot] == 0)
+        block->prints[slot] = filter_print(&backlog->key, entry->message);
 }
 
 static void block_pack(struct backlog *backlog, struct block *block)
@@ -209,11 +45,14 @@ static void block_pack(struct backlog *backlog, struct block *block)
 
     if (block_empty(block)) {
         tree_remove(&backlog->blocks, &block->node);
+        backlog->recent = NULL;
         block_free(broker, block);
         return;
     }
-    for (unsigned slot = slot_from(block, 0); slot < BLOCK_KEYS; slot = slot_from(block, slot + 1))
+    for (unsigned slot = slot_from(block, 0); slot < BLOCK_KEYS; slot = slot_from(block, slot + 1)) {
+        block_note_print(backlog, block, block->opened->entries[slot]);
         entry_store(broker, block->opened->entries[slot]);
+    }
     broker->packing.len = 0;
     block_encode(block, false, &broker->packing, present);
     block_close(broker, block);
@@ -260,7 +99,7 @@ void backlog_remove(struct backlog *backlog, struct entry *entry)
 struct entry *backlog_from(struct backlog *backlog, uint64_t key)
 {
     for (unsigned level = key_level(key);;) {
-        struct block *block = block_of(tree_ceiling(&backlog->blocks, key));
+        struct block *block = block_from(backlog, key);
 
         if (block == NULL || key_level(block->node.key) != level)
             return NULL;
@@ -320,6 +159,69 @@ void blocks_pack_idle(struct broker *broker)
             block_pack(opened->backlog, opened->block);
     }
     blocks_free_spares(broker);
+}
+
+static void forget_prints(struct tree_node *node, void *context)
+{
+    (void)context;
+    free(block_of(node)->prints);
+    block_of(node)->prints = NULL;
+}
+
+uint16_t backlog_join_key(struct backlog *backlog, const struct filter *filter)
+{
+    struct filter_key key;
+    uint16_t print = filter_wanted_print(filter, &key);
+
+    if (print == 0)
+        return 0;
+    if (backlog->key.name.ptr == NULL || !str_eq(key.name, backlog->key.name) ||
+        key.header != backlog->key.header) {
+        if (backlog->key_users > 0)
+            return 0;
+        tree_walk(&backlog->blocks, forget_prints, NULL);
+        str_free(&backlog->key.name);
+        backlog->key = (struct filter_key){str_dup(key.name), key.header};
+    }
+    backlog->key_users++;
+    return print;
+}
+
+void backlog_note_print(struct backlog *backlog, const struct entry *entry)
+{
+    if (backlog->key.name.ptr != NULL)
+        block_note_print(backlog, block_find(backlog, entry->node.key), entry);
+}
+
+/* Moves `*key` past the block's entries of other prints. True if no entry is left after them. */
+static bool block_skip(const struct block *block, uint64_t *key, uint16_t print)
+{
+    uint64_t first_key = block->node.key & ~BLOCK_MASK;
+
+    for (unsigned slot = slot_from(block, *key > first_key ? *key & BLOCK_MASK : 0); slot < BLOCK_KEYS;
+         slot = slot_from(block, slot + 1)) {
+        if (block->prints == NULL || block->prints[slot] == 0 || block->prints[slot] == print)
+            return false;
+        *key = first_key + slot + 1;
+    }
+    return true;
+}
+
+uint64_t backlog_skip(struct backlog *backlog, uint64_t key, uint16_t print, bool leaving)
+{
+    struct block *block = print != 0 ? block_from(backlog, key) : NULL;
+
+    for (int left = BLOCKS_SKIPPED_AT_ONCE; left > 0 && block != NULL; left--) {
+        if (key_level(block->node.key) != key_level(key) || !block_skip(block, &key, print))
+            break;
+        struct block *next = block_from(backlog, block->node.key + 1);
+
+        if (leaving && block->opened != NULL && block->prints != NULL &&
+            (backlog->broker->entries > OPEN_ENTRIES_MAX || block_allowance(backlog->broker, block) == 0))
+            block_pack(backlog, block);
+        block = next;
+    }
+    return key;
 }
 
 int64_t backlog_oldest_ms(const struct backlog *backlog)
@@ -408,6 +310,7 @@ void backlog_clear(struct backlog *backlog)
 {
     tree_walk(&backlog->blocks, discard_block, backlog->broker);
     backlog->blocks = (struct tree){0};
+    backlog->recent = NULL;
     while (backlog->broker->offline && backlog->broker->discarded_blocks != NULL)
         blocks_collect(backlog->broker);
 }

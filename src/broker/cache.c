@@ -4,6 +4,8 @@
 
 #define SHORT_QUEUE_ENTRIES 8
 #define READ_ENTRIES_MAX 512
+/* Opening a block for a few of its entries counts as this many. */
+#define BLOCK_WEIGHT 8
 #define READ_BYTES (512 * KIB)
 #define READ_BYTES_WHEN_SHORT (32 * KIB)
 
@@ -43,10 +45,17 @@ static size_t allowance(const struct queue *queue, const struct entry *entry)
     return entry->blob != 0 ? cache_bytes : cache_bytes * 4;
 }
 
+static void evict(struct queue *queue, struct entry *entry)
+{
+    if (entry->place == PLACE_BACKLOG)
+        backlog_note_print(&queue->backlog, entry);
+    entry_evict(queue->broker, entry);
+}
+
 void cache_place(struct queue *queue, struct entry *entry)
 {
     if (entry->message != NULL && queue->broker->memory > allowance(queue, entry))
-        entry_evict(queue->broker, entry);
+        evict(queue, entry);
 }
 
 void cache_pass(struct queue *queue, struct entry *entry)
@@ -55,7 +64,7 @@ void cache_pass(struct queue *queue, struct entry *entry)
 
     if (broker->memory <= (entry->blob != 0 ? broker->cache_bytes : broker->cache_bytes * 4))
         return;
-    entry_evict(broker, entry);
+    evict(queue, entry);
     if (entry->place == PLACE_BACKLOG)
         backlog_pack_behind(&queue->backlog, entry->node.key);
 }
@@ -110,15 +119,20 @@ static void load_done(void *context, const struct str *blobs, const struct error
     load_free(load);
 }
 
-static struct entry *entry_after(struct queue *queue, const struct entry *entry)
+static struct entry *selected_from(struct queue *queue, uint64_t key, uint16_t print)
+{
+    return backlog_from(&queue->backlog, backlog_skip(&queue->backlog, key, print, false));
+}
+
+static struct entry *entry_after(struct queue *queue, const struct entry *entry, uint16_t print)
 {
     if (entry->place == PLACE_BACKLOG)
-        return backlog_from(&queue->backlog, entry->node.key + 1);
+        return selected_from(queue, entry->node.key + 1, print);
     return entry_of(tree_ceiling(entry->place == PLACE_RETURNED ? &queue->returned : &queue->waiting,
                                  entry->node.key + 1));
 }
 
-static void load_start(struct queue *queue, const struct entry *entry)
+static void load_start(struct queue *queue, const struct entry *entry, uint16_t print)
 {
     struct broker *broker = queue->broker;
     size_t limit = broker->memory > broker->cache_bytes * 4 ? READ_BYTES_WHEN_SHORT : READ_BYTES;
@@ -129,16 +143,20 @@ static void load_start(struct queue *queue, const struct entry *entry)
 
     limit = MIN(limit, broker->cache_bytes / 4 + 1);
     load->count = 0;
-    for (int seen = 0; entry != NULL && seen < READ_ENTRIES_MAX && bytes < limit; seen++) {
+    for (int seen = 0; entry != NULL && seen < READ_ENTRIES_MAX && bytes < limit;) {
+        uint64_t key = entry->node.key;
+
         if (entry->message == NULL) {
-            load->entries[load->count].key = entry->node.key;
+            load->entries[load->count].key = key;
             load->entries[load->count++].note = entry->note;
             blobs[blob_count++] = entry->blob;
             if (entry->note != 0)
                 blobs[blob_count++] = entry->note;
             bytes += entry->size;
         }
-        entry = entry_after(queue, entry);
+        entry = entry_after(queue, entry, print);
+        seen += print != 0 && entry != NULL && entry->node.key / BLOCK_KEYS != key / BLOCK_KEYS ? BLOCK_WEIGHT
+                                                                                                : 1;
     }
     load->queue = queue;
     queue->refs++;
@@ -147,18 +165,23 @@ static void load_start(struct queue *queue, const struct entry *entry)
     store_read(broker->store, blobs, blob_count, load_done, load);
 }
 
-bool cache_fetch(struct queue *queue, struct entry *entry)
+bool cache_fetch_selected(struct queue *queue, struct entry *entry, uint16_t print)
 {
     const struct entry *wanted = entry;
 
     if (entry->message != NULL && !entry->reads_ahead)
         return true;
     if (entry->message != NULL)
-        wanted = backlog_from(&queue->backlog, queue->read_ahead_key);
+        wanted = selected_from(queue, queue->read_ahead_key, print);
     entry->reads_ahead = false;
     if (wanted != NULL && wanted->message == NULL && !queue->loading && queue->damage == NULL)
-        load_start(queue, wanted);
+        load_start(queue, wanted, print);
     return entry->message != NULL;
+}
+
+bool cache_fetch(struct queue *queue, struct entry *entry)
+{
+    return cache_fetch_selected(queue, entry, 0);
 }
 
 void cache_free_loads(struct broker *broker)

@@ -131,10 +131,14 @@ static struct entry *candidate(struct consumer *consumer)
     }
     for (unsigned levels = queue->used_levels; levels != 0; levels &= levels - 1) {
         unsigned level = (unsigned)__builtin_ctz(levels);
-        struct entry *entry =
-            breaker_is_open(queue) && !only_reads(consumer)
-                ? probe_candidate(consumer, level)
-                : queue_first_ready(queue, level, consumer->cursors[level], !only_reads(consumer));
+        struct cursor *cursor = &consumer->cursors[level];
+
+        if (consumer->print != 0)
+            cursor->backlog = backlog_skip(&queue->backlog, MAX(cursor->backlog, level_start(level)),
+                                           consumer->print, true);
+        struct entry *entry = breaker_is_open(queue) && !only_reads(consumer)
+                                  ? probe_candidate(consumer, level)
+                                  : queue_first_ready(queue, level, *cursor, !only_reads(consumer));
 
         if (entry != NULL)
             return entry;
@@ -176,7 +180,7 @@ static enum pick pick(struct consumer *consumer, struct entry **entry_r)
 
     if (entry == NULL)
         return PICK_NONE;
-    if (!cache_fetch(queue, entry))
+    if (!cache_fetch_selected(queue, entry, consumer->print))
         return PICK_LATER;
     if (drop_stale(queue, entry))
         return PICK_AGAIN;

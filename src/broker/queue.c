@@ -335,6 +335,7 @@ void queue_unref(struct queue *queue)
     str_free(&queue->spec.name);
     str_free(&queue->spec.address);
     str_free(&queue->parking);
+    str_free(&queue->backlog.key.name);
     map_free(&queue->groups);
     tallies_free(&queue->tallies);
     free(queue->damage);

@@ -307,6 +307,7 @@ struct consumer {
     struct consumer_options options;
     struct str label; /* in histories */
     struct filter *filter;
+    uint16_t print; /* that its filter wants, or 0 */
     const struct consumer_ops *ops;
     void *context;
 

@@ -65,6 +65,15 @@ static struct message *make_message(struct props props)
     return message;
 }
 
+static void assert_print_spares_a_match(const struct filter *filter, struct message *message)
+{
+    struct filter_key key;
+    uint16_t wanted = filter_wanted_print(filter, &key);
+
+    if (wanted != 0 && filter_matches(filter, message))
+        assert_int_equal(filter_print(&key, message), wanted);
+}
+
 static bool matches_props(struct str text, struct props props)
 {
     struct message *message = make_message(props);
@@ -73,6 +82,7 @@ static bool matches_props(struct str text, struct props props)
 
     if (!filter_compile(text, &filter, &error))
         fail_msg("%.*s: %s", STR_ARG(str_shorten(text, 200)), error.text);
+    assert_print_spares_a_match(filter, message);
     bool matched = filter_matches(filter, message);
 
     filter_free(&filter);

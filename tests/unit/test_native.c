@@ -151,6 +151,89 @@ static void input_may_be_cut_anywhere(void **state)
     buf_free(&bytes);
 }
 
+/* A PUBLISH of 2 MiB of text that ends in `ending`, then a small one and a SYNC. */
+static struct buf long_frame(struct str ending)
+{
+    struct wire_frame frames[] = {publish, publish, {WIRE_SYNC, .id = 3}};
+    struct buf content = {0};
+
+    buf_put_str(&content, STR(EMPTY_TEXT));
+    while (content.len < 2 * MIB)
+        buf_put_str(&content, STR("\xE2\x82\xAC"));
+    buf_put_str(&content, ending);
+    frames[0].rest = buf_str(&content);
+    frames[1].id = 2;
+    struct buf bytes = opening_with(frames, COUNT_OF(frames));
+
+    buf_free(&content);
+    return bytes;
+}
+
+/* As the server does it: into the connection's own buffer where it offers one. */
+static void feed_in_reads(struct rig *rig, struct str bytes, size_t read_bytes)
+{
+    for (; bytes.len > 0; bytes = str_skip(bytes, read_bytes)) {
+        size_t count = MIN(bytes.len, read_bytes);
+        char *place = connection_input_place(rig->connection, read_bytes);
+
+        feed(rig, str_make(place != NULL ? memcpy(place, bytes.ptr, count) : bytes.ptr, count));
+    }
+}
+
+static void expect_long_body(struct rig *rig, struct str ending)
+{
+    struct buf bytes = {0};
+    struct wire_frame frame = {WIRE_SUBSCRIBE, .id = 4,
+                               .subscribe = {.routing = 1, .credit = 1, .destination = STR("q")},
+                               .rest = STR("\0\0\0\0")};
+    struct error error;
+
+    rig->output.len = 0;
+    wire_put(&bytes, &frame);
+    feed(rig, buf_str(&bytes));
+    bytes.len = 0;
+    for (size_t at = 0, size = 0; at < rig->output.len; at += size) {
+        assert_int_equal(
+            wire_decode(str_skip(buf_str(&rig->output), at), WIRE_FROM_BROKER, &frame, &size, &error),
+            WIRE_WHOLE);
+        buf_put_str(&bytes, frame.type == WIRE_CHUNK ? frame.rest : STR(""));
+    }
+    assert_int_equal(bytes.len, (2 * MIB - sizeof(EMPTY_TEXT) + 3) / 3 * 3 + ending.len);
+    for (size_t at = 0; at < bytes.len - ending.len; at += 3)
+        assert_memory_equal(bytes.data + at, "\xE2\x82\xAC", 3);
+    assert_true(str_eq(str_skip(buf_str(&bytes), bytes.len - ending.len), ending));
+    buf_free(&bytes);
+}
+
+static void a_long_frame_is_the_same_however_it_arrives(void **state)
+{
+    static const size_t read_sizes[] = {4001, 64 * KIB, 128 * KIB, 1500 * KIB};
+    struct buf good = long_frame(STR("end"));
+    struct buf bad = long_frame(STR("\xE2\x82"));
+    struct rig rig;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(read_sizes); i++) {
+        rig_open(&rig);
+        feed_in_reads(&rig, buf_str(&good), read_sizes[i]);
+        expect(&rig, "WELCOME CONFIRM OK ");
+        expect_long_body(&rig, STR("end"));
+        rig_close(&rig);
+
+        rig_open(&rig);
+        feed_in_reads(&rig, buf_str(&bad), read_sizes[i]);
+        expect(&rig, "WELCOME FAULT ");
+        rig_close(&rig);
+
+        rig_open(&rig);
+        feed_in_reads(&rig, str_make(good.data, good.len - KIB), read_sizes[i]);
+        expect(&rig, "WELCOME ");
+        rig_close(&rig);
+    }
+    buf_free(&good);
+    buf_free(&bad);
+}
+
 static void one_confirm_follows_the_sync_of_many(void **state)
 {
     struct buf bytes = opening_with(&publish, 1);
@@ -176,6 +259,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(input_may_be_cut_anywhere),
+        cmocka_unit_test(a_long_frame_is_the_same_however_it_arrives),
         cmocka_unit_test(one_confirm_follows_the_sync_of_many),
     };
 

@@ -1,6 +1,8 @@
 /* Order, the kinds of queue, limits, and a backlog that lives on disk. */
 #include "broker_rig.h"
 
+#include <stdio.h>
+
 #define FLAG(name) (&(struct property){STR(name), value_integer(VALUE_BOOL, 1)})
 #define NUMBER(name, n) (&(struct property){STR(name), value_integer(VALUE_INT, n)})
 
@@ -61,6 +63,91 @@ static void test_a_selector_reads_a_deep_backlog_once_and_leaves_its_order(void 
     take_range(plain, 0, 9, 1);
     take_range(plain, 11, 1999, 1);
     take_range(plain, 2001, 4999, 1);
+    rig_close(rig);
+}
+
+static struct worker *select_from(struct rig *rig, const char *filter, bool browse)
+{
+    return worker_open_with(rig, "q", 100,
+                            (struct consumer_options){.filter = str_from(filter), .browse = browse});
+}
+
+/* Returns how often the disk was read for it. */
+static uint64_t take_selected(struct rig *rig, const char *filter, int number)
+{
+    uint64_t reads = fake_disk_reads(rig->disk);
+    struct worker *worker = select_from(rig, filter, false);
+
+    worker_settle(worker, number, OUTCOME_ACK);
+    assert_int_equal(worker->received, 1);
+    worker_close(worker, OUTCOME_RELEASE);
+    return fake_disk_reads(rig->disk) - reads;
+}
+
+static void test_later_selectors_on_the_same_key_read_only_what_may_match(void **state)
+{
+    struct rig *rig = rig_open("", "", 16 * KIB);
+
+    (void)state;
+    rig_send_range(rig, "q", 0, 19999);
+    rig_advance(rig, 2000);
+    assert_in_range(take_selected(rig, "n = 7", 7), 30, 1000);
+    assert_in_range(take_selected(rig, "n = 15000", 15000), 1, 5);
+    assert_in_range(take_selected(rig, "JMSPriority = JMSPriority AND 127.0 = n", 127), 1, 5);
+
+    /* What arrives now needs no first reading. */
+    rig_send_range(rig, "q", 20000, 39999);
+    rig_advance(rig, 2000);
+    assert_in_range(take_selected(rig, "n = 39999", 39999), 1, 5);
+
+    /* Neither a selector without a key nor one with another is misled, and the key changes once it is free.
+     */
+    struct worker *browser = select_from(rig, "n = 128", true);
+    struct worker *other = select_from(rig, "AMQAddress = 'q' AND n > 39997", false);
+
+    worker_settle(other, 39998, OUTCOME_ACK);
+    assert_int_equal(browser->received, 1);
+    worker_close(browser, OUTCOME_RELEASE);
+    take_selected(rig, "n + 1 = 30001", 30000);
+    take_selected(rig, "AMQAddress = 'q' AND n = 9", 9);
+    take_selected(rig, "n = 8", 8);
+
+    struct worker *plain = worker_open(rig, "q", 100);
+
+    take_range(plain, 0, 6, 1);
+    take_range(plain, 10, 126, 1);
+    take_range(plain, 128, 14999, 1);
+    rig_close(rig);
+}
+
+static void test_waiting_selectors_get_their_messages_behind_a_backlog_of_others(void **state)
+{
+    struct rig *rig = rig_open("", "", 16 * KIB);
+    struct worker *workers[] = {select_from(rig, "n = 0", false), select_from(rig, "n = 1", false)};
+
+    (void)state;
+    for (int i = 0; i < 9000; i++) {
+        struct send send = rig_message("q", i % 150);
+
+        send.headers.priority = (uint8_t)(i / 1000 % 3);
+        send.headers.durable = i % 7 != 0;
+        rig_send(rig, send);
+    }
+    for (int number = 0; number < 2; number++) {
+        assert_int_equal(workers[number]->received, 60);
+        worker_close(workers[number], OUTCOME_RELEASE);
+    }
+    for (int number = 0; number < 150; number++) {
+        char filter[16];
+
+        snprintf(filter, sizeof(filter), "n = %d", number);
+        struct worker *worker = select_from(rig, filter, false);
+
+        for (int i = 0; i < 60; i++)
+            worker_settle(worker, number, OUTCOME_ACK);
+        worker_close(worker, OUTCOME_RELEASE);
+    }
+    assert_int_equal(rig_stats(rig, "q").messages, 0);
     rig_close(rig);
 }
 
@@ -453,6 +540,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_backlog_on_disk_keeps_priority_and_order),
         cmocka_unit_test(test_a_selector_reads_a_deep_backlog_once_and_leaves_its_order),
+        cmocka_unit_test(test_later_selectors_on_the_same_key_read_only_what_may_match),
+        cmocka_unit_test(test_waiting_selectors_get_their_messages_behind_a_backlog_of_others),
         cmocka_unit_test(test_consumers_take_turns_within_the_highest_priority_that_has_credit),
         cmocka_unit_test(test_an_exclusive_queue_fails_over),
         cmocka_unit_test(test_groups_stay_with_their_consumer_until_it_leaves),

@@ -95,11 +95,6 @@ static inline bool core_read_bool(struct reader *reader)
     return read_u8(reader) != 0;
 }
 
-static inline struct str core_read_bytes(struct reader *reader)
-{
-    return read_bytes(reader, read_u32(reader));
-}
-
 /* Still in UTF-16. An absent one has a NULL `ptr`, here and below. */
 struct str core_read_wide(struct reader *reader);
 struct str core_read_optional_wide(struct reader *reader);
