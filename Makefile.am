@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(srcdir)/include \
 	$(XML_CFLAGS) $(OPENSSL_CFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS) $(ZLIB_CFLAGS) $(MHD_CFLAGS)
-AM_CFLAGS = -std=c11 -pthread -fstack-protector-strong $(WARNING_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -fstack-protector-strong $(SPEED_CFLAGS) $(WARNING_CFLAGS)
 LDADD = libbroker.a $(XML_LIBS) $(OPENSSL_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS) $(ZLIB_LIBS) $(MHD_LIBS) \
 	$(EV_LIBS) $(WSLAY_LIBS) -lm
 

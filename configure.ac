@@ -31,5 +31,14 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as er
 AS_IF([test "x$enable_werror" = xyes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
 AC_SUBST([WARNING_CFLAGS])
 
+dnl On x86, GCC clears a struct with `rep stos`, which is slow to start. libc's memset is quicker.
+AC_MSG_CHECKING([whether $CC accepts -mstringop-strategy])
+SPEED_CFLAGS=-mstringop-strategy=libcall
+user_CFLAGS=$CFLAGS
+CFLAGS="$CFLAGS -Werror $SPEED_CFLAGS"
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([int used;])], [AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no]); SPEED_CFLAGS=])
+CFLAGS=$user_CFLAGS
+AC_SUBST([SPEED_CFLAGS])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

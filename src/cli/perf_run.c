@@ -61,6 +61,7 @@ struct load {
     int64_t stop_ns;    /* of sending */
     int64_t now_ns;
     int64_t active_ns; /* the latest confirm or delivery */
+    bool clock_read;   /* since the latest read */
     int64_t sent;
     int64_t confirmed;
     int64_t expected; /* acknowledgements, for what has been sent */
@@ -91,6 +92,14 @@ static uint64_t check_word(const struct stamp *stamp, size_t size)
     return random_mix(stamp->run ^ random_mix(stamp->number ^ random_mix((uint64_t)stamp->sent_ns ^ size)));
 }
 
+/* All that one read has brought has arrived at the same time. */
+static void note_activity(struct load *load)
+{
+    if (!load->clock_read)
+        load->active_ns = clock_monotonic_ns();
+    load->clock_read = true;
+}
+
 /* Producing */
 
 static void on_confirm(void *context, const struct rp_error *error, const char *text)
@@ -105,7 +114,7 @@ static void on_confirm(void *context, const struct rp_error *error, const char *
         return;
     }
     load->confirmed++;
-    load->active_ns = clock_monotonic_ns();
+    note_activity(load);
     if (sent_ns < load->measure_ns)
         return;
     load->result->sent++;
@@ -262,7 +271,7 @@ static enum rp_outcome judge(struct link *link, const struct rp_delivery *delive
                 delivery->id, delivery->message.address);
         return RP_RELEASE;
     }
-    load->active_ns = clock_monotonic_ns();
+    note_activity(load);
     if (stamp.run != load->run && plan->producers > 0) {
         load->result->leftovers++;
         return RP_ACK;
@@ -375,7 +384,7 @@ static void wait_and_process(struct load *load)
 
         if (load->watched[i].revents == 0 && rp_timeout_ms(link->connection) != 0)
             continue;
-        link->stalled = false;
+        link->stalled = load->clock_read = false;
         check(link, rp_process(link->connection));
     }
     load->now_ns = clock_monotonic_ns();

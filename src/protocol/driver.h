@@ -14,8 +14,9 @@
 
 #include "protocol/connection.h"
 
-/* With this much output unsent, a connection is given no deliveries until half of it is out. */
-#define CONNECTION_CONGESTED_BYTES (256 * KIB)
+/* With this much output unsent, a connection is given no deliveries until half of it is out. It is
+ * above what a turn reads from a producer, or a backlog would build behind a consumer that keeps up. */
+#define CONNECTION_CONGESTED_BYTES (512 * KIB)
 /* With this much of the answers to its own requests unsent, a peer's input waits. Deliveries do not count,
  * so a client may write any number of acknowledgements before it reads on. */
 #define CONNECTION_REPLY_BYTES (4 * MIB)

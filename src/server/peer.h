@@ -8,7 +8,7 @@
 #include "server/loop.h"
 
 /* The most that is read from one peer in a turn, so that each gets its share. */
-#define PEER_READ_BYTES (128 * KIB)
+#define PEER_READ_BYTES (256 * KIB)
 
 /* What all peers share. */
 struct peers {

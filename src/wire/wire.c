@@ -19,6 +19,10 @@ enum kind {
     REST,
 };
 
+/* Given a constant layout, the compiler then turns its table into straight code. PUBLISH and DELIVER get
+ * that. */
+#define UNROLLED inline __attribute__((always_inline))
+
 struct field {
     const char *name;
     uint8_t kind;
@@ -127,7 +131,7 @@ const char *wire_type_name(enum wire_type type)
     return layout_of(type)->name;
 }
 
-static void put_field(struct buf *buf, enum kind kind, const void *member)
+static UNROLLED void put_field(struct buf *buf, enum kind kind, const void *member)
 {
     const uint64_t *number = member;
     const struct str *bytes = member;
@@ -146,14 +150,25 @@ static void put_field(struct buf *buf, enum kind kind, const void *member)
         buf_put_str(buf, *bytes);
 }
 
+static UNROLLED void put_fields(struct buf *buf, const struct layout *layout, const struct wire_frame *frame)
+{
+#pragma GCC unroll 16
+    for (const struct field *field = layout->fields; field->kind != END; field++)
+        put_field(buf, field->kind, (const char *)frame + field->offset);
+}
+
 size_t wire_begin(struct buf *buf, const struct wire_frame *frame)
 {
     size_t start = buf->len;
 
     buf_put_u32(buf, 0);
     buf_put_u8(buf, (uint8_t)frame->type);
-    for (const struct field *field = layout_of(frame->type)->fields; field->kind != END; field++)
-        put_field(buf, field->kind, (const char *)frame + field->offset);
+    if (frame->type == WIRE_PUBLISH)
+        put_fields(buf, layout_of(WIRE_PUBLISH), frame);
+    else if (frame->type == WIRE_DELIVER)
+        put_fields(buf, layout_of(WIRE_DELIVER), frame);
+    else
+        put_fields(buf, layout_of(frame->type), frame);
     return start;
 }
 
@@ -176,7 +191,7 @@ static struct str read_props(struct reader *reader)
 }
 
 /* Returns NULL, or what is wrong with the field. */
-static const char *read_field(struct reader *reader, const struct field *field, void *member)
+static UNROLLED const char *read_field(struct reader *reader, const struct field *field, void *member)
 {
     uint64_t *number = member;
     struct str *bytes = member;
@@ -217,9 +232,10 @@ static const char *read_field(struct reader *reader, const struct field *field, 
     return reader->failed ? "is cut short" : NULL;
 }
 
-static bool read_fields(struct reader *reader, const struct layout *layout, struct wire_frame *frame,
-                        struct error *error)
+static UNROLLED bool read_fields(struct reader *reader, const struct layout *layout, struct wire_frame *frame,
+                                 struct error *error)
 {
+#pragma GCC unroll 16
     for (const struct field *field = layout->fields; field->kind != END; field++) {
         const char *problem = read_field(reader, field, (char *)frame + field->offset);
 
@@ -237,6 +253,15 @@ static bool read_fields(struct reader *reader, const struct layout *layout, stru
         return error_set(error, ERROR_INVALID, "malformed %s frame: %zu bytes follow its last field",
                          layout->name, reader->left);
     return true;
+}
+
+static bool read_frame(struct reader *reader, struct wire_frame *frame, struct error *error)
+{
+    if (frame->type == WIRE_PUBLISH)
+        return read_fields(reader, layout_of(WIRE_PUBLISH), frame, error);
+    if (frame->type == WIRE_DELIVER)
+        return read_fields(reader, layout_of(WIRE_DELIVER), frame, error);
+    return read_fields(reader, layout_of(frame->type), frame, error);
 }
 
 static bool check_header(size_t length, unsigned type, enum wire_sender sender, struct error *error)
@@ -273,7 +298,7 @@ enum wire_status wire_decode(struct str bytes, enum wire_sender sender, struct w
         return WIRE_PARTIAL;
     reader.left = length - 1;
     *size_r = LENGTH_BYTES + length;
-    return read_fields(&reader, layout_of(type), frame_r, error) ? WIRE_WHOLE : WIRE_BAD;
+    return read_frame(&reader, frame_r, error) ? WIRE_WHOLE : WIRE_BAD;
 }
 
 bool wire_decode_start(struct str bytes, struct wire_frame *frame_r, size_t *size_r)
@@ -283,5 +308,5 @@ bool wire_decode_start(struct str bytes, struct wire_frame *frame_r, size_t *siz
 
     *size_r = LENGTH_BYTES + read_u32(&reader);
     *frame_r = (struct wire_frame){.type = read_u8(&reader)};
-    return !reader.failed && read_fields(&reader, layout_of(frame_r->type), frame_r, &ignored);
+    return !reader.failed && read_frame(&reader, frame_r, &ignored);
 }
