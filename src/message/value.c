@@ -125,6 +125,14 @@ static const uint8_t widths[VALUE_MAP + 1] = {
     [VALUE_DOUBLE] = 8, [VALUE_UUID] = UUID_SIZE,
 };
 
+static void put_integer(struct buf *buf, int64_t integer, size_t width)
+{
+    if (width == 0)
+        return;
+    buf_put_u64(buf, (uint64_t)integer << (8 * (sizeof(integer) - width)));
+    buf->len -= sizeof(integer) - width;
+}
+
 void value_encode(struct buf *buf, const struct value *value)
 {
     buf_put_u8(buf, (uint8_t)value->type);
@@ -156,8 +164,7 @@ void value_encode(struct buf *buf, const struct value *value)
         props_encode(buf, value->map);
         break;
     default:
-        for (unsigned left = widths[value->type]; left-- > 0;)
-            buf_put_u8(buf, (uint8_t)((uint64_t)value->integer >> (8 * left)));
+        put_integer(buf, value->integer, widths[value->type]);
     }
 }
 
@@ -230,7 +237,7 @@ static int64_t take_integer(struct reader *reader, enum value_type type)
 
 /* The take_ functions read only what the skip_ functions have passed, so that every count is backed by
  * bytes before memory is spent on it. */
-static struct value take_value(struct reader *reader, struct arena *arena);
+static void take_value(struct reader *reader, struct arena *arena, struct value *value_r);
 
 static struct values take_values(struct reader *reader, struct arena *arena)
 {
@@ -238,7 +245,7 @@ static struct values take_values(struct reader *reader, struct arena *arena)
     struct value *items = count > 0 ? arena_alloc(arena, count * sizeof(*items)) : NULL;
 
     for (size_t i = 0; i < count; i++)
-        items[i] = take_value(reader, arena);
+        take_value(reader, arena, &items[i]);
     return (struct values){items, count};
 }
 
@@ -249,38 +256,39 @@ static struct props take_props(struct reader *reader, struct arena *arena)
 
     for (size_t i = 0; i < count; i++) {
         items[i].name = read_counted(reader);
-        items[i].value = take_value(reader, arena);
+        take_value(reader, arena, &items[i].value);
     }
     return (struct props){items, count};
 }
 
-static struct value take_value(struct reader *reader, struct arena *arena)
+static void take_value(struct reader *reader, struct arena *arena, struct value *value_r)
 {
-    struct value value = {.type = read_u8(reader)};
-
-    if (value.type == VALUE_FLOAT)
-        value.real = read_float(reader);
-    else if (value.type == VALUE_DOUBLE)
-        value.real = read_double(reader);
-    else if (value.type == VALUE_UUID)
-        value.bytes = read_bytes(reader, UUID_SIZE);
-    else if (has_bytes(&value))
-        value.bytes = read_counted(reader);
-    else if (value.type == VALUE_LIST)
-        value.list = take_values(reader, arena);
-    else if (value.type == VALUE_MAP)
-        value.map = take_props(reader, arena);
+    value_r->type = read_u8(reader);
+    if (value_r->type == VALUE_FLOAT)
+        value_r->real = read_float(reader);
+    else if (value_r->type == VALUE_DOUBLE)
+        value_r->real = read_double(reader);
+    else if (value_r->type == VALUE_UUID)
+        value_r->bytes = read_bytes(reader, UUID_SIZE);
+    else if (has_bytes(value_r))
+        value_r->bytes = read_counted(reader);
+    else if (value_r->type == VALUE_LIST)
+        value_r->list = take_values(reader, arena);
+    else if (value_r->type == VALUE_MAP)
+        value_r->map = take_props(reader, arena);
     else
-        value.integer = take_integer(reader, value.type);
-    return value;
+        value_r->integer = take_integer(reader, value_r->type);
 }
 
 struct value value_decode(struct reader *reader, struct arena *arena)
 {
     struct reader start = *reader;
+    struct value value = {0};
 
     skip_value(reader, 0, false);
-    return reader->failed ? (struct value){0} : take_value(&start, arena);
+    if (!reader->failed)
+        take_value(&start, arena, &value);
+    return value;
 }
 
 struct props props_decode(struct reader *reader, struct arena *arena)

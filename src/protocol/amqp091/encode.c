@@ -6,6 +6,8 @@
 #define OWN_HEADERS_MAX (9 + AMQP091_PROPERTY_COUNT)
 /* Kept free for the header that counts the omitted ones. */
 #define OMITTED_BYTES 32
+/* Enough for a dead letter's headers, and little enough for malloc's quick cache. */
+#define TABLE_USUAL_BYTES 1000
 
 struct draft {
     struct amqp091_header header;
@@ -198,6 +200,7 @@ static void build_table(struct draft *draft, struct message *message, size_t lim
     *table = STR("");
     draft->room = limit - amqp091_header_size(&draft->header) - OMITTED_BYTES;
     draft->table.len = 0;
+    buf_reserve(&draft->table, TABLE_USUAL_BYTES);
     put_senders_headers(draft, message, own_table);
     for (size_t i = 0; i < draft->added_count; i++)
         put_property(draft, &draft->added[i]);
