@@ -27,7 +27,7 @@ def parse():
     parser = argparse.ArgumentParser(prog="bench", description=__doc__, epilog=f"Rows: {' '.join(NAMES)}")
     parser.add_argument("rows", nargs="*", help="the rows to run (default: all)")
     parser.add_argument("--quick", action="store_true", help="tiny counts, to see that the rows work")
-    parser.add_argument("--seconds", type=float, default=0.7, help="the length of a timed run (default: 0.7)")
+    parser.add_argument("--seconds", type=float, default=2, help="the length of a timed run (default: 2)")
     parser.add_argument(
         "--results", type=Path, help="default: bench.json, or bench-quick.json, beside reprise"
     )

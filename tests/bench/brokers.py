@@ -10,12 +10,14 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import HOST, PATIENCE, Broker, Port, java, rabbitmq, wait_until
+from harness import BINARY, HOST, PATIENCE, Broker, Port, java, rabbitmq, wait_until
 from harness.artemis import Artemis
 from harness.certificates import PASSWORD
 from harness.support import cached, run_tool
 
 REPRISE, ARTEMIS, RABBITMQ, NATS = "Reprise", "Artemis", "RabbitMQ", "NATS"
+RELAY = "Bare relay"
+TOOLS = BINARY.parent / "tests" / "bench" / "load"
 NATS_MODULE = "github.com/nats-io/nats-server/v2@v2.15.3"
 # These follow the harness's flags for a small JVM, and so replace them. The heap is that of `artemis create`.
 FULL_JVM = ["-XX:-UseSerialGC", "-XX:+UseG1GC", "-XX:TieredStopAtLevel=4", "-Xms512m", "-Xmx2g"]
@@ -95,15 +97,46 @@ def _nats_server():
     return cached("nats", [NATS_MODULE.encode()], build) / "nats-server"
 
 
-class Nats:
-    """JetStream, which syncs every write to a file. Its one port serves plain and TLS clients."""
+class _Program:
+    """A server that is one process, with one port."""
 
-    def __init__(self, directory, keys):
+    def __init__(self, directory):
         self.directory = directory
         self.process = None
         self._port = Port()
         self.port = self.tls_port = self._port.number
         directory.mkdir()
+
+    def __exit__(self, *_):
+        self._port.close()
+
+    @property
+    def log(self):
+        return (self.directory / "log").read_text()
+
+    def _spawn(self, *command):
+        with (self.directory / "log").open("wb") as output:
+            self.process = subprocess.Popen(command, stdout=output, stderr=output)
+
+    def kill(self):
+        if self.process is not None:
+            self.process.kill()
+            self.process.wait()
+
+
+class Relay(_Program):
+    """The floor: load/relay.c."""
+
+    def start(self):
+        self._spawn(TOOLS / "relay", str(self.port), self.directory / "file")
+        await_port(self)
+
+
+class Nats(_Program):
+    """JetStream, which syncs every write to a file. Its one port serves plain and TLS clients."""
+
+    def __init__(self, directory, keys):
+        super().__init__(directory)
         (directory / "nats.conf").write_text(f"""listen: "{HOST}:{self.port}"
 max_payload: 16MB
 max_pending: 256MB
@@ -112,26 +145,14 @@ allow_non_tls: true
 tls {{ cert_file: "{keys / "server.crt"}", key_file: "{keys / "server.key"}", handshake_first: "50ms" }}
 """)
 
-    def __exit__(self, *_):
-        self._port.close()
-
     def start(self):
-        log = self.directory / "nats.log"
-        with log.open("wb") as output:
-            self.process = subprocess.Popen(
-                [_nats_server(), "-c", self.directory / "nats.conf"], stdout=output, stderr=output
-            )
+        self._spawn(_nats_server(), "-c", self.directory / "nats.conf")
 
         def ready():
-            assert self.process.poll() is None, f"NATS exited:\n{log.read_text()[-2000:]}"
-            return "Server is ready" in log.read_text()
+            assert self.process.poll() is None, f"NATS exited:\n{self.log[-2000:]}"
+            return "Server is ready" in self.log
 
         wait_until(ready, "NATS to start")
-
-    def kill(self):
-        if self.process is not None:
-            self.process.kill()
-            self.process.wait()
 
 
 class _Killable:
@@ -170,6 +191,8 @@ def make(name, directory, keys, sync_us, topology):
 
     Reprise and Artemis get the same broker.xml, with `topology` among its options.
     """
+    if name == RELAY:
+        return Relay(directory)
     if name == NATS:
         return Nats(directory, keys)
     if name == RABBITMQ:

@@ -9,9 +9,8 @@ import threading
 from harness import BINARY, HOST, java
 from harness.support import run_tool
 
-from .brokers import FULL_JVM, cpu_seconds
+from .brokers import FULL_JVM, TOOLS, cpu_seconds
 
-TOOLS = BINARY.parent / "tests" / "bench" / "load"
 # No client runs for longer, whatever happens.
 LIMIT_SECONDS = 240
 

@@ -11,7 +11,7 @@ from harness.certificates import Authority
 from harness.support import run_tool
 
 from . import brokers, clients
-from .brokers import ARTEMIS, NATS, RABBITMQ, REPRISE
+from .brokers import ARTEMIS, NATS, RABBITMQ, RELAY, REPRISE
 from .report import number
 
 MIB = 1 << 20
@@ -22,6 +22,7 @@ PROTOCOLS = {
     "amqp091": "AMQP 0-9-1",
     "stomp": "STOMP",
     "nats": "JetStream",
+    "bare": "bytes only",
     "jms-core": "Core, Java",
     "jms-openwire": "OpenWire, Java",
 }
@@ -29,8 +30,10 @@ PROTOCOLS = {
 WARM_JIT_CORES = 0.15
 # The most runs that it gets for that: the first time for a protocol and durability, and in later rows.
 WARM_UP_RUNS_FIRST, WARM_UP_RUNS_LATER = 14, 3
-# From this share of a core, or of the floor, that part counts as the limit.
+# From this share of a core, a client counts as the limit.
 SATURATED = 0.85
+# A target that the bare relay misses too yields to it, if Reprise is within this factor of the relay.
+NEAR_FLOOR = 1.25
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,9 @@ class Entry:
     def label(self):
         protocol = " to ".join(PROTOCOLS[part] for part in self.protocol.split(">"))
         return f"{protocol}, {self.variant}" if self.variant else protocol
+
+
+BARE = Entry(RELAY, "bare", plan={"transacted": 0})
 
 
 @dataclass
@@ -66,18 +72,28 @@ class Sheet:
         self.checks = []
         self.ratio = None
 
-    def check(self, what, value, unit, at_least=None, at_most=None, note="", limit=""):
-        """A value of None could not be measured. `limit` is shown beside a miss, and never excuses it."""
+    def check(self, what, value, unit, at_least=None, at_most=None, note="", limit="", floor=None):
+        """A value of None could not be measured. `floor` is the bare relay's; `limit` excuses nothing."""
         bound = at_most if at_least is None else at_least
         target = "" if bound is None else f"{'≤' if at_least is None else '≥'} {bound:,}{unit}"
+
+        def reaches(figure, goal, slack=1):
+            return figure <= goal * slack if at_least is None else figure * slack >= goal
+
         if value is None:
             verdict = "failed"
         elif bound is None:
             verdict = ""
+        elif reaches(value, bound):
+            verdict = "met"
         else:
-            verdict = "met" if (value <= bound if at_least is None else value >= bound) else "missed"
-        if verdict == "missed" and limit:
-            note = "; ".join(filter(None, [note, f"limited by the {limit}"]))
+            yields = floor and not reaches(floor, bound) and reaches(value, floor, NEAR_FLOOR)
+            verdict = "at the floor" if yields else "missed"
+            reasons = [
+                floor and f"the bare relay has {number(floor)}{unit}",
+                limit and f"limited by the {limit}",
+            ]
+            note = "; ".join(filter(None, [note, *reasons]))
         measured = "" if value is None else f"{number(value)}{unit}"
         self.checks.append(
             {
@@ -104,18 +120,30 @@ class Sheet:
         """Returns a bar for the chart, or None."""
         ratio, rival = self.compare(ours, theirs, "rate")
         whom = theirs[0].broker if len({entry.broker for entry in theirs}) == 1 else "the best peer"
-        note = f"against {rival.broker}, {rival.label}" if rival and len(theirs) > 1 else ""
-        limit = self.value(ours, "limit")
-        self.check(f"{ours.label}: rate over {whom}'s", ratio, "×", at_least=times, note=note, limit=limit)
+        self.check(
+            f"{ours.label}: rate over {whom}'s",
+            ratio,
+            "×",
+            at_least=times,
+            note=f"against {rival.broker}, {rival.label}" if rival and len(theirs) > 1 else "",
+            limit=self.value(ours, "limit"),
+            floor=self.compare(BARE, theirs, "rate")[0],
+        )
         return ratio and {"value": ratio, "peer": rival.broker}
 
+    def share(self, ours, theirs, key, what, floor=None):
+        """Our figure should be a quarter of the least of Artemis's."""
+        ratio, _ = self.compare(ours, theirs, key, min)
+        least, _ = self.compare(floor or BARE, theirs, key, min)
+        percent, floor_percent = ratio and 100 * ratio, least and 100 * least
+        self.check(f"{ours.label}: {what}, of Artemis's", percent, "%", at_most=25, floor=floor_percent)
+
     def leaner(self, ours, theirs):
-        ratio, _ = self.compare(ours, theirs, "cpu_us", min)
-        self.check(f"{ours.label}: CPU a message, of Artemis's", ratio and 100 * ratio, "%", at_most=25)
+        self.share(ours, theirs, "cpu_us", "CPU a message")
 
     def beat_peers(self, ours, times=2):
         """The two targets of every row."""
-        peers = [entry for entry in self.figures if entry.broker != REPRISE]
+        peers = [entry for entry in self.figures if entry.broker not in (REPRISE, RELAY)]
         self.ratio = self.faster(ours, peers, times)
         self.leaner(ours, [entry for entry in peers if entry.broker == ARTEMIS])
 
@@ -151,7 +179,7 @@ class Bench:
         self._made = 0
         self.authority = Authority(folder)
         self.authority.issue("server")
-        floor = run_tool([clients.TOOLS / "floor", folder / "floor", 16 if quick else 1024])
+        floor = run_tool([brokers.TOOLS / "floor", folder / "floor", 16 if quick else 1024])
         self.floor = json.loads(floor.stdout)
         self.floor["confirm_us"] = self.floor["sync_us"]["p50"] + self.floor["round_trip_us"]["p50"]
 
@@ -295,17 +323,8 @@ class Bench:
     def _limit(self, figures, plan):
         """What, other than the broker, is shown to hold the rate down."""
         client, broker = figures["client_cores"], figures["broker_cores"]
-        if (
-            plan["durable"]
-            and plan.get("producers") != 0
-            and figures["mib_s"] >= SATURATED * self.floor["disk_mib_s"]
-        ):
-            return "disk"
-        crossings = 1 if plan.get("fan_out") or plan.get("producers") == 0 else 2
         if figures["jit_cores"] >= 2 * WARM_JIT_CORES:
             return "JIT"
-        if crossings * figures["mib_s"] >= SATURATED * self.floor["loopback_mib_s"]:
-            return "socket"
         if plan["window"] == 1 and figures["confirm_p50_us"] <= 1.5 * self.floor["confirm_us"]:
             return "disk's sync"
         return "client" if client >= SATURATED and client >= broker else ""

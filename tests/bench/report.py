@@ -74,9 +74,13 @@ def tally(results):
 
 def tally_text(results):
     counts = tally(results)
-    return (
-        f"{counts['met']} targets met, {counts['missed']} missed, {counts['failed']} could not be measured."
-    )
+    words = {
+        "met": "targets met",
+        "at the floor": "at the floor",
+        "missed": "missed",
+        "failed": "not measured",
+    }
+    return ", ".join(f"{counts[verdict]} {text}" for verdict, text in words.items()) + "."
 
 
 def _by_row(head, results, lines_of):

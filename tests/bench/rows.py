@@ -3,8 +3,8 @@
 import time
 
 from . import brokers, clients, scale
-from .brokers import ARTEMIS, NATS, RABBITMQ, REPRISE
-from .contest import MIB, Entry, Row
+from .brokers import ARTEMIS, NATS, RABBITMQ, RELAY, REPRISE
+from .contest import BARE, MIB, Entry, Row
 
 NATIVE = Entry(REPRISE, "native")
 CORE = Entry(REPRISE, "core")
@@ -18,22 +18,27 @@ ARTEMIS_PROTOCOLS = ["core", "amqp", "stomp"]
 
 
 def _pairs(protocols):
-    return [Entry(broker, protocol) for protocol in protocols for broker in (REPRISE, ARTEMIS)]
+    return [[Entry(broker, protocol) for broker in (REPRISE, ARTEMIS)] for protocol in protocols]
 
 
-def _judge_pairs(sheet, protocols):
+def _entries(pairs):
+    return [entry for pair in pairs for entry in pair]
+
+
+def _judge_pairs(sheet, pairs):
     """Returns the lowest ratio, if all were measured."""
     bars = []
-    for protocol in protocols:
-        bars.append(sheet.faster(Entry(REPRISE, protocol), [Entry(ARTEMIS, protocol)], 2))
-        sheet.leaner(Entry(REPRISE, protocol), [Entry(ARTEMIS, protocol)])
+    for ours, theirs in pairs:
+        bars.append(sheet.faster(ours, [theirs], 2))
+        sheet.leaner(ours, [theirs])
     return min(bars, key=lambda bar: bar["value"]) if all(bars) else None
 
 
 def _every_protocol(bench, row, sheet, times_rabbit):
-    bench.contest(sheet, [NATIVE, *_pairs(ARTEMIS_PROTOCOLS), AMQP091, RABBIT, JETSTREAM], bench.plan(row))
+    pairs = _pairs(ARTEMIS_PROTOCOLS)
+    bench.contest(sheet, [NATIVE, *_entries(pairs), AMQP091, RABBIT, JETSTREAM, BARE], bench.plan(row))
     sheet.beat_peers(NATIVE, 4)
-    _judge_pairs(sheet, ARTEMIS_PROTOCOLS)
+    _judge_pairs(sheet, pairs)
     sheet.faster(AMQP091, [RABBIT], times_rabbit)
 
 
@@ -46,12 +51,11 @@ def durable(bench, row, sheet):
     _every_protocol(bench, row, sheet, 5)
     written = sheet.value(NATIVE, "mib_s")
     share = written and 100 * written / bench.floor["disk_mib_s"]
-    for least in 25, 40:
-        sheet.check("native: of the disk's sequential rate", share, "%", at_least=least)
+    sheet.check("native: of the disk's sequential rate", share, "%", at_least=40)
 
 
 def one_in_flight(bench, row, sheet):
-    bench.contest(sheet, [NATIVE, AMQP091, *PEERS], bench.plan(row))
+    bench.contest(sheet, [NATIVE, AMQP091, *PEERS, BARE], bench.plan(row))
     median = sheet.value(NATIVE, "confirm_p50_us")
     floor = bench.floor["confirm_us"]
     note = f"{median or 0:.0f} µs; a bare server that only syncs takes {bench.floor['answer_us']['p50']:.0f}"
@@ -72,14 +76,14 @@ def against(ours, *peers):
 
 def against_artemis(*protocols):
     def play(bench, row, sheet):
-        bench.contest(sheet, _pairs(protocols), bench.plan(row))
-        sheet.ratio = _judge_pairs(sheet, protocols)
+        bench.contest(sheet, _entries(_pairs(protocols)), bench.plan(row))
+        sheet.ratio = _judge_pairs(sheet, _pairs(protocols))
 
     return play
 
 
 def transactions(bench, row, sheet):
-    bench.contest(sheet, [CORE, ARTEMIS_CORE, AMQP091, RABBIT], bench.plan(row))
+    bench.contest(sheet, [CORE, ARTEMIS_CORE, AMQP091, RABBIT, BARE], bench.plan(row))
     sheet.beat_peers(CORE)
     sheet.faster(AMQP091, [RABBIT], 2)
 
@@ -141,22 +145,27 @@ def compaction(bench, row, sheet):
 
 
 def selectors(bench, row, sheet):
+    """Reprise has prints for `=` once one such selector has run. A range reads all, as that one does."""
     count, keys = bench.scaled(200_000), row.plan["keys"]
+    forms = {"by =": "k = {0}", "by a range": "k BETWEEN {0} AND {0}"}
     drains, taken = {}, {}
 
     def run(entry, _):
-        key = taken[entry] = taken.get(entry, -1) + 1
-        return bench.run(entry, {**drains[entry], "filter": f"k = {key}", "key": key, "count": count // keys})
+        key = taken[entry.broker] = taken.get(entry.broker, -1) + 1
+        choice = {"filter": forms[entry.variant].format(key), "key": key, "count": count // keys}
+        return bench.run(entry, {**drains[entry.broker], **choice})
 
     def prepare(entry, plan):
-        bench.prepare(entry, plan)
-        drains[entry] = _fill(bench, entry, plan, count=count)
+        if entry.broker not in drains:
+            bench.prepare(entry, plan)
+            drains[entry.broker] = _fill(bench, entry, plan, count=count)
         run(entry, plan)
 
-    bench.contest(sheet, [CORE, ARTEMIS_CORE], bench.plan(row), run, prepare)
-    sheet.beat_peers(CORE)
-    for entry, key in taken.items():
-        bench.run(entry, {**drains[entry], "count": count - (key + 1) * (count // keys)})
+    pairs = [[Entry(broker, "core", form) for broker in (REPRISE, ARTEMIS)] for form in forms]
+    bench.contest(sheet, _entries(pairs), bench.plan(row), run, prepare)
+    sheet.ratio = _judge_pairs(sheet, pairs)
+    for broker, key in taken.items():
+        bench.run(Entry(broker, "core"), {**drains[broker], "count": count - (key + 1) * (count // keys)})
 
 
 def latency(bench, row, sheet):
@@ -172,15 +181,15 @@ def latency(bench, row, sheet):
 
     ours, theirs = half_the_peak(CORE), half_the_peak(ARTEMIS_CORE)
     artemis = Entry(ARTEMIS, "core", "at half its peak", {"rate": theirs})
-    entries = [
-        Entry(REPRISE, "core", "at half its peak", {"rate": ours}),
-        Entry(REPRISE, "core", "at half Artemis's peak", {"rate": theirs}),
+    rates = {"at half Reprise's peak": ours, "at half Artemis's peak": theirs}
+    pairs = [
+        [Entry(REPRISE, "core", name, {"rate": rate}), Entry(RELAY, "bare", name, {"rate": rate})]
+        for name, rate in rates.items()
     ]
     plan = bench.plan(row, window=100_000, backlog=100_000)
-    bench.contest(sheet, [*entries, artemis], plan, run, prepare=lambda *_: None)
-    for entry in entries:
-        ratio, _ = sheet.compare(entry, [artemis], "delivery_p99_us")
-        sheet.check(f"{entry.label}: p99, of Artemis's", ratio and 100 * ratio, "%", at_most=25)
+    bench.contest(sheet, [*_entries(pairs), artemis], plan, run, prepare=lambda *_: None)
+    for entry, floor in pairs:
+        sheet.share(entry, [artemis], "delivery_p99_us", "p99", floor)
 
 
 def _both(name, title, play, **plan):
@@ -190,9 +199,9 @@ def _both(name, title, play, **plan):
     ]
 
 
-_ANY_SIZE = against(NATIVE, *PEERS)
+_ANY_SIZE = against(NATIVE, *PEERS, BARE)
 # The C client has no Core chunks, so Artemis gets these by AMQP.
-_HUGE = against(NATIVE, ARTEMIS_AMQP, RABBIT, JETSTREAM)
+_HUGE = against(NATIVE, ARTEMIS_AMQP, RABBIT, JETSTREAM, BARE)
 _WIDE = against(CORE, *PEERS)
 
 ROWS = [
@@ -206,7 +215,7 @@ ROWS = [
     *_both("64b", "64 B", _ANY_SIZE, size=64),
     *_both("64k", "64 KiB", _ANY_SIZE, size=65536, window=64, prefetch=64, backlog=256),
     *_both("10m", "10 MiB", _HUGE, size=10 * MIB, window=2, prefetch=4, backlog=4),
-    Row("tls", "TLS, non-durable", _ANY_SIZE, {"tls": True, "window": 1000}),
+    Row("tls", "TLS, non-durable", against(NATIVE, *PEERS), {"tls": True, "window": 1000}),
     Row(
         "transactions",
         "Transactions of 10, durable",
@@ -228,8 +237,8 @@ ROWS = [
     Row("selectors", "Selecting 1% of 200,000", selectors, {"durable": 1, "size": 256, "keys": 100}),
     Row("features", "Filters, groups and duplicate detection", scale.features, {"window": 1000}),
     Row("wildcards", "10,000 addresses under wildcards", scale.wildcards),
-    Row("backlog-1m", "1 million queued, 1 KiB", scale.backlog(1_000_000, 1024, [64, 32], [1, 0.25])),
-    Row("backlog-10m", "10 million queued, 256 B", scale.backlog(10_000_000, 256, [160], [2])),
+    Row("backlog-1m", "1 million queued, 1 KiB", scale.backlog(1_000_000, 1024, 32, 0.25)),
+    Row("backlog-10m", "10 million queued, 256 B", scale.backlog(10_000_000, 256, 160, 2)),
     Row("retries", "1 million retries waiting", scale.retries),
     Row("dead-letters", "1 million dead letters", scale.dead_letters),
     Row("stall", "Management beside traffic, 10,000 queues", scale.stall),

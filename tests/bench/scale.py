@@ -104,10 +104,8 @@ def backlog(count, size, most_mib, most_seconds):
         assert _held(broker, queue) == sent - bench.runs, "the restarts have changed the backlog"
         clients.perf(broker, {"name": row.name, "producers": 0, "count": min(sent - bench.runs, 500_000)})
         note = f"{filled:.1f} after the fill, {peak:.1f} at its peak, {restarted:.1f} after a restart"
-        for most in most_mib:
-            sheet.check("resident memory", max(filled, restarted), " MiB", at_most=most, note=note)
-        for most in most_seconds:
-            sheet.check("first delivery after SIGKILL, worst restart", max(restarts), " s", at_most=most)
+        sheet.check("resident memory", max(filled, restarted), " MiB", at_most=most_mib, note=note)
+        sheet.check("first delivery after SIGKILL, worst restart", max(restarts), " s", at_most=most_seconds)
 
     return play
 
@@ -130,6 +128,7 @@ def retries(bench, row, sheet):
     result = clients.load(broker, "amqp", {**plan, "retry_ms": 2000 if bench.quick else 10_000}, on_waiting)
     late = result["delivery_us"]
     sheet.check("lateness at 20,000 a second, p99", late["p99"] / 1000, " ms", at_most=10)
+    sheet.check("most lateness", late["max"] / 1000, " ms")
     sheet.check("least lateness (below 0 is early)", late["min"] / 1000, " ms", at_least=0)
 
 

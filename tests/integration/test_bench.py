@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import clients, report
+from bench import brokers, clients, report
 from bench.contest import Sheet
 from harness import TESTS
 
@@ -14,7 +14,7 @@ PLAN = {"name": "work", "count": 300, "durable": 1}
 
 @pytest.fixture
 def work(make_broker):
-    if not (clients.TOOLS / "load").exists():
+    if not (brokers.TOOLS / "load").exists():
         pytest.skip("`make check` builds the load client")
     policy = {"max-delivery-attempts": 3, "dead-letter-address": "work-side.0"}
     return make_broker(queues=["work.0", "work-side.0"], settings={"work.0": policy})
@@ -49,6 +49,36 @@ def test_a_damaged_message_fails_the_run(work):
         clients.load(work, "stomp", PLAN)
 
 
+@pytest.mark.usefixtures("work")
+def test_the_relay_delivers_and_confirms(tmp_path):
+    relay = brokers.Relay(tmp_path / "relay")
+    try:
+        relay.start()
+        for more in {"durable": 0}, {"window": 1}, {"size": 300_000, "count": 20}:
+            plan = {**PLAN, **more}
+            assert clients.load(relay, "bare", plan)["acknowledged"] == plan["count"]
+    finally:
+        brokers.discard(relay)
+
+
+@pytest.mark.parametrize(
+    ("value", "bound", "floor", "verdict"),
+    [
+        (1.5, {"at_least": 2}, 1.8, "at the floor"),
+        (1.4, {"at_least": 2}, 1.8, "missed"),
+        (1.9, {"at_least": 2}, 2.1, "missed"),
+        (1.9, {"at_least": 2}, None, "missed"),
+        (36, {"at_most": 25}, 30, "at the floor"),
+        (40, {"at_most": 25}, 30, "missed"),
+        (26, {"at_most": 25}, 24, "missed"),
+    ],
+)
+def test_a_target_yields_only_near_a_floor_that_misses_it_too(value, bound, floor, verdict):
+    sheet = Sheet()
+    sheet.check("", value, "", floor=floor, **bound)
+    assert sheet.checks[0]["verdict"] == verdict
+
+
 def test_the_page_shows_misses_and_failures_and_can_be_written_again(tmp_path):
     sheet = Sheet()
     sheet.check("quick", 3, "×", at_least=2)
@@ -64,7 +94,7 @@ def test_the_page_shows_misses_and_failures_and_can_be_written_again(tmp_path):
 
     report.write_page(page, results, ["other"])
     text = page.read_text()
-    assert "1 targets met, 1 missed, 1 could not be measured. Not run: `other`." in text
+    assert "1 targets met, 0 at the floor, 1 missed, 1 not measured. Not run: `other`." in text
     assert "| slow | 0.5× | ≥ 2× | **missed** | limited by the client |" in text
     assert "0.5× NATS" in ElementTree.parse(page.with_suffix(".svg")).getroot().itertext()
     report.write_page(page, results, ["other"])
