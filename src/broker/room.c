@@ -3,6 +3,7 @@
 
 /* Where Artemis's paging, and so its page limits, would start with its stock heap. */
 #define PAGING_BYTES_DEFAULT ((int64_t)1 << 30)
+#define AMPLE_BYTES (1024 * MIB)
 
 struct room_wait {
     struct list link;
@@ -151,6 +152,15 @@ enum room session_room(struct session *session, struct str address)
                                        ? address
                                        : STR(""));
     return room;
+}
+
+bool session_room_is_ample(struct session *session, struct str address)
+{
+    struct broker *broker = session_broker(session);
+    const struct node *node = address_find(broker, address);
+
+    return node != NULL && !node->limited && store_space(broker->store) == STORE_SPACE_OK &&
+           store_fits(broker->store, AMPLE_BYTES);
 }
 
 static void room_wait_free(struct room_wait *wait)

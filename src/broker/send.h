@@ -45,5 +45,8 @@ enum room {
 /* For protocols that give producers credit. An empty address asks about the disk, and about how far the
  * journal is behind. */
 enum room session_room(struct session *session, struct str address);
+/* No limit of size applies to the address, and the disk is far from full: a producer may have credit to
+ * spare. */
+bool session_room_is_ample(struct session *session, struct str address);
 
 #endif

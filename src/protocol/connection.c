@@ -123,6 +123,11 @@ void connection_sync(struct connection *connection)
     driver->turn_wanted = true;
 }
 
+void connection_hasten(struct connection *connection, size_t start)
+{
+    outbox_hasten(&connection->outbox, start);
+}
+
 void connection_defer(struct connection *connection)
 {
     /* In a callback from the broker, nothing else would put what was written down to this connection. */

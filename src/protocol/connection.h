@@ -57,6 +57,8 @@ struct buf *connection_output(struct connection *connection);
 /* Output appended from now on is held until everything that this connection has made the broker write is
  * durable. Call it before writing a confirm. It is cheap, and free when nothing was written. */
 void connection_sync(struct connection *connection);
+/* The frame just appended, from `start` on, promises nothing, and may overtake what connection_sync holds. */
+void connection_hasten(struct connection *connection, size_t start);
 /* Asks for one call of `flush`. */
 void connection_defer(struct connection *connection);
 bool connection_congested(const struct connection *connection);

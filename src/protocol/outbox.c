@@ -6,6 +6,7 @@
 #define STREAM_AHEAD_BYTES (256 * KIB)
 /* What a waiting stream counts as, so that a bound on bytes also bounds their number. */
 #define STREAM_WEIGHT_BYTES (16 * KIB)
+#define OVERTAKEN_BYTES_MAX (64 * KIB)
 
 struct stream {
     struct list link;
@@ -62,6 +63,23 @@ void outbox_clear(struct outbox *outbox)
 void outbox_add_gate(struct outbox *outbox, uint64_t ticket)
 {
     gated_add_gate(outbox->back, outbox->back->buf.len, ticket);
+}
+
+void outbox_hasten(struct outbox *outbox, size_t start)
+{
+    struct gated_buf *front = &outbox->front;
+
+    if (outbox_streaming(outbox) || front->gate_count == 0 ||
+        start - front->gates[0].offset > OVERTAKEN_BYTES_MAX)
+        return;
+    size_t gate = front->gates[0].offset;
+    size_t size = front->buf.len - start;
+
+    buf_reserve(&front->buf, size);
+    memmove(front->buf.data + gate + size, front->buf.data + gate, front->buf.len - gate);
+    memcpy(front->buf.data + gate, front->buf.data + front->buf.len, size);
+    for (size_t i = 0; i < front->gate_count; i++)
+        front->gates[i].offset += size;
 }
 
 static void outbox_pull(struct outbox *outbox)

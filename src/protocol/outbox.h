@@ -32,6 +32,8 @@ void outbox_init(struct outbox *outbox, void (*streamed)(struct outbox *, const 
 void outbox_clear(struct outbox *outbox);
 
 void outbox_add_gate(struct outbox *outbox, uint64_t ticket);
+/* Moves what was appended from `start` on ahead of the gates, unless much lies between. */
+void outbox_hasten(struct outbox *outbox, size_t start);
 void outbox_add_stream(struct outbox *outbox, struct broker *broker, struct message *message,
                        stream_writer *write, const void *state, size_t state_size);
 /* The bytes before the first stream and the first gate that `synced` leaves shut. */

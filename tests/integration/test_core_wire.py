@@ -1,6 +1,7 @@
 """Core frame by frame: bad input, and what a real client cannot be made to do on cue."""
 
 import contextlib
+import shutil
 import socket
 import struct
 import zlib
@@ -223,6 +224,28 @@ def test_a_producer_without_credit_is_stopped_by_a_full_address(work, connect):
     assert work.stats()["work"]["messages"] == 2
     work.cli("consumer", "--destination", "work", "--message-count", "2")
     assert client.read()[0] == OK
+
+
+def second_grant(client):
+    """Asks for credit, spends most of it and asks again, all in one write."""
+    ask = (79, struct.pack(">i", 32768) + name("work"))
+    frames = [ask, (71, message(bytes(20_000)) + ANSWER_WANTED), ask]
+    client.socket.sendall(b"".join(sized(struct.pack(">bq", kind, SESSION) + rest) for kind, rest in frames))
+    answers = [client.read() for _ in frames]
+    return [struct.unpack(">i", fields[:4])[0] for kind, fields in answers if kind == 80][1]
+
+
+def test_a_fast_producer_gets_more_credit_than_it_asks_for(work, connect):
+    if shutil.disk_usage(work.directory).free < 2048 * MIB:
+        pytest.skip("the disk is too full for that")
+    client = connect()
+    wait_until(lambda: second_grant(client) == 256 * 1024)
+
+
+@pytest.mark.parametrize("work", [BLOCKING], indirect=True)
+def test_an_address_with_a_limit_gives_no_more_credit_than_is_asked_for(connect):
+    client = connect()
+    assert [second_grant(client) for _ in range(3)] == [32768] * 3
 
 
 def test_a_jms_queue_that_is_gone_comes_back_unless_it_was_temporary(work, connect):

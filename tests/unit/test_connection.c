@@ -137,6 +137,10 @@ static void obey(char letter)
         say("bye;");
         connection_end(connection, NULL);
         break;
+    case 'H':
+        say("credit;");
+        connection_hasten(connection, connection_output(connection)->len - strlen("credit;"));
+        break;
     case 'W':
         connection_wait_for_room(connection);
         break;
@@ -306,6 +310,18 @@ static void each_confirm_waits_for_its_own_sync(void **state)
     receive("EPE");
     receive("P");
     expect("echo;");
+    finish_one_sync();
+    expect("confirm;echo;");
+    finish_one_sync();
+    expect("confirm;");
+}
+
+static void a_hastened_frame_overtakes_confirms_and_lets_none_through(void **state)
+{
+    (void)state;
+    receive("HEPE");
+    receive("PHH");
+    expect("credit;echo;credit;credit;");
     finish_one_sync();
     expect("confirm;echo;");
     finish_one_sync();
@@ -483,6 +499,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         LOGGED_IN(each_confirm_waits_for_its_own_sync),
+        LOGGED_IN(a_hastened_frame_overtakes_confirms_and_lets_none_through),
         LOGGED_IN(a_deferred_confirm_waits_too_and_needs_no_timer),
         FRESH(input_before_a_hang_up_counts_even_behind_a_login),
         LOGGED_IN(a_peer_that_has_gone_no_longer_waits_for_room),

@@ -91,6 +91,8 @@ struct core_channel {
     struct idmap consumers;
     struct map withheld; /* requests for producer credit, by address */
     int64_t producer_credit;
+    int64_t asked_ms;   /* for credit, the last time */
+    size_t spent_bytes; /* since then */
     struct core_intake *intake;
 };
 

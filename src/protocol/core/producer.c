@@ -6,6 +6,10 @@
 /* A client pays for a chunk only after sending it, so it may be in debt by about one. */
 #define CREDIT_SLACK ((int64_t)(256 * KIB))
 #define CREDIT_MAX ((int64_t)MESSAGE_WHOLE_MAX)
+/* A producer that spends this much, this soon after it asked for credit, is held up by asking. */
+#define FAST_BYTES (16 * KIB)
+#define FAST_MS 5
+#define FAST_CREDIT ((int64_t)(256 * KIB))
 #define WITHHELD_MAX 4096
 
 struct withheld {
@@ -51,8 +55,11 @@ static void put_credit(struct core_channel *channel, struct str address, int64_t
     buf_put_u32(out, (uint32_t)bytes);
     core_put_name(out, address);
     core_frame_end(out, start);
-    if (granted)
-        channel->producer_credit = MIN(channel->producer_credit + bytes, CREDIT_MAX);
+    if (!granted)
+        return;
+    channel->producer_credit = MIN(channel->producer_credit + bytes, CREDIT_MAX);
+    /* Or the client could send only one grant for each sync. */
+    connection_hasten(channel->link->connection, start);
 }
 
 /* Returns false if the answer has to wait. */
@@ -68,6 +75,21 @@ static bool answer_credit(struct core_channel *channel, struct str address, int6
     return room != ROOM_WAIT;
 }
 
+/* By default the client asks for 32 KiB at a time. Given more than it asked for, it asks for as much from
+ * then on. */
+static int64_t credit_deserved(struct core_channel *channel, struct str address, int64_t asked)
+{
+    int64_t now_ms = connection_runtime(channel->link->connection)->now_ms;
+    bool fast = channel->spent_bytes >= FAST_BYTES && now_ms - channel->asked_ms <= FAST_MS;
+
+    channel->spent_bytes = 0;
+    channel->asked_ms = now_ms;
+    if (asked < FAST_CREDIT && fast &&
+        session_room_is_ample(channel->session, core_bare_name(channel, address, NULL)))
+        return FAST_CREDIT;
+    return asked;
+}
+
 enum core_result core_ask_credit(struct core_channel *channel, struct reader *reader)
 {
     int32_t bytes = (int32_t)read_u32(reader);
@@ -75,7 +97,7 @@ enum core_result core_ask_credit(struct core_channel *channel, struct reader *re
 
     if (reader->failed || bytes < 0)
         return CORE_MALFORMED;
-    if (answer_credit(channel, address, bytes))
+    if (answer_credit(channel, address, credit_deserved(channel, address, bytes)))
         return CORE_DONE;
 
     struct withheld *withheld = map_get(&channel->withheld, address);
@@ -110,6 +132,7 @@ void core_producer_room(struct core_channel *channel)
 
 static void spend_credit(struct core_channel *channel, size_t bytes)
 {
+    channel->spent_bytes += bytes;
     channel->producer_credit = MAX(channel->producer_credit - (int64_t)bytes, -1);
 }
 
