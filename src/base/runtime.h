@@ -12,6 +12,7 @@ struct job {
     struct list link;
     void (*work)(struct job *job);
     void (*done)(struct job *job);
+    bool brief; /* of LANE_JOURNAL: it is likely to take no longer than a few wake-ups */
 };
 
 enum lane {
@@ -22,8 +23,9 @@ enum lane {
 };
 
 struct runtime {
-    int64_t now_ms;  /* monotonic: for every wait */
-    int64_t wall_ms; /* since the epoch: for what clients and the journal see */
+    int64_t now_ms;         /* monotonic: for every wait */
+    int64_t wall_ms;        /* since the epoch: for what clients and the journal see */
+    int64_t hurry_until_ms; /* until then there is traffic that should not wait for even a brief job */
     struct random random;
     struct heap timers;
     /* Never calls `done` before it returns. */

@@ -2,6 +2,9 @@
 #include "base/pool.h"
 #include "broker/internal.h"
 
+/* A non-durable delivery is taken as a sign of more to come for this long. */
+#define HURRY_MS 10
+
 static struct lease *lease_of(const struct delivery *delivery)
 {
     return CONTAINER_OF(delivery, struct lease, delivery);
@@ -156,8 +159,11 @@ void consumer_deliver(struct consumer *consumer, struct entry *entry)
 {
     struct delivery delivery = {
         .message = message_ref(entry->message), .count = entry->deliveries + 1, .context = consumer->context};
+    struct runtime *runtime = consumer->queue->broker->runtime;
 
     consumer->delivered++;
+    if (!entry->durable)
+        runtime->hurry_until_ms = runtime->now_ms + HURRY_MS;
     if (consumer->options.browse || consumer->queue->policy.non_destructive) {
         cache_pass(consumer->queue, entry);
         entry = NULL;

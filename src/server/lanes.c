@@ -1,25 +1,14 @@
 #include "server/lanes.h"
 
-#include "base/clock.h"
+#include "server/vigil.h"
 
 #include <ev.h>
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <unistd.h>
 
 #define LANE_THREADS_MAX 4
-/* About a confirm's trip to a client on this machine, and the next message's trip back. */
-#define LINGER_NS 150000
-#define QUICK_SYNC_NS 200000
-#define CROWDED_NS 1000000
-#define LINGER_BAN_NS 100000000
-
-struct linger {
-    bool pays; /* the last job came soon after the one before */
-    int64_t banned_until_ns;
-};
 
 struct pool {
     struct lanes *lanes;
@@ -29,8 +18,6 @@ struct pool {
     struct list finished;
     /* Only the loop's thread uses the rest. */
     size_t unfinished;
-    int64_t submitted_ns;
-    int64_t last_job_ns; /* from its submission until it was collected */
     size_t thread_count;
     size_t thread_limit;
     pthread_t threads[LANE_THREADS_MAX];
@@ -42,29 +29,23 @@ struct lanes {
     struct pool pools[LANE_COUNT];
 };
 
-/* Waking a sleeping core can take half as long as a sync. So while batches follow each other closely, as they
- * do for a producer that waits for each confirm, the journal's thread stays awake for the next. */
-static void pool_await_wake(struct pool *pool, struct linger *linger)
+static void pool_await_wake(struct pool *pool, struct vigil *vigil)
 {
-    int64_t start_ns = clock_monotonic_ns();
     bool woken = false;
 
-    if (linger->pays && start_ns >= linger->banned_until_ns) {
-        while (!(woken = sem_trywait(&pool->wake) == 0) && clock_monotonic_ns() - start_ns < LINGER_NS)
-            sched_yield();
-        /* Another program took the core. Where cores are short, a sleeper gets one back sooner. */
-        if (clock_monotonic_ns() - start_ns > CROWDED_NS)
-            linger->banned_until_ns = start_ns + LINGER_BAN_NS;
-    }
+    vigil_note_idle(vigil);
+    while (!woken && vigil_goes_on(vigil))
+        woken = sem_trywait(&pool->wake) == 0;
     while (!woken)
         woken = sem_wait(&pool->wake) == 0;
-    linger->pays = pool == &pool->lanes->pools[LANE_JOURNAL] && clock_monotonic_ns() - start_ns < LINGER_NS;
+    if (pool == &pool->lanes->pools[LANE_JOURNAL])
+        vigil_note_work(vigil);
 }
 
 /* A wake-up without a job ends the thread. */
-static struct job *pool_await_job(struct pool *pool, struct linger *linger)
+static struct job *pool_await_job(struct pool *pool, struct vigil *vigil)
 {
-    pool_await_wake(pool, linger);
+    pool_await_wake(pool, vigil);
     pthread_mutex_lock(&pool->mutex);
     struct job *job = list_pop(&pool->waiting, struct job, link);
 
@@ -75,9 +56,9 @@ static struct job *pool_await_job(struct pool *pool, struct linger *linger)
 static void *pool_run(void *context)
 {
     struct pool *pool = context;
-    struct linger linger = {0};
+    struct vigil vigil = {0};
 
-    for (struct job *job; (job = pool_await_job(pool, &linger)) != NULL;) {
+    for (struct job *job; (job = pool_await_job(pool, &vigil)) != NULL;) {
         job->work(job);
         pthread_mutex_lock(&pool->mutex);
         list_append(&pool->finished, &job->link);
@@ -87,7 +68,7 @@ static void *pool_run(void *context)
     return NULL;
 }
 
-static void pool_add_thread(struct pool *pool)
+bool thread_start(pthread_t *thread_r, void *(*run)(void *context), void *context)
 {
     sigset_t all;
     sigset_t former;
@@ -95,9 +76,15 @@ static void pool_add_thread(struct pool *pool)
     /* Signals are for the loop, and must not interrupt a write or a sync. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &former);
-    if (pthread_create(&pool->threads[pool->thread_count], NULL, pool_run, pool) == 0)
-        pool->thread_count++;
+    bool started = pthread_create(thread_r, NULL, run, context) == 0;
+
     pthread_sigmask(SIG_SETMASK, &former, NULL);
+    return started;
+}
+
+static void pool_add_thread(struct pool *pool)
+{
+    pool->thread_count += thread_start(&pool->threads[pool->thread_count], pool_run, pool);
     ASSERT(pool->thread_count > 0);
 }
 
@@ -110,7 +97,6 @@ void lanes_submit(struct lanes *lanes, enum lane lane, struct job *job)
     pthread_mutex_unlock(&pool->mutex);
     sem_post(&pool->wake);
     pool->unfinished++;
-    pool->submitted_ns = clock_monotonic_ns();
     if (pool->thread_count < MIN(pool->unfinished, pool->thread_limit))
         pool_add_thread(pool);
 }
@@ -125,7 +111,6 @@ static void pool_collect(struct pool *pool)
     pthread_mutex_unlock(&pool->mutex);
     for (struct job *job; (job = list_pop(&finished, struct job, link)) != NULL;) {
         pool->unfinished--;
-        pool->last_job_ns = clock_monotonic_ns() - pool->submitted_ns;
         job->done(job);
     }
 }
@@ -166,14 +151,6 @@ struct lanes *lanes_open(struct ev_loop *ev)
     ev_async_init(&lanes->finished, lanes_on_finished);
     ev_async_start(ev, &lanes->finished);
     return lanes;
-}
-
-bool lanes_sync_imminent(const struct lanes *lanes)
-{
-    const struct pool *pool = &lanes->pools[LANE_JOURNAL];
-
-    return pool->unfinished > 0 && pool->last_job_ns < QUICK_SYNC_NS &&
-           clock_monotonic_ns() - pool->submitted_ns < QUICK_SYNC_NS;
 }
 
 bool lanes_idle(const struct lanes *lanes)

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <sys/random.h>
 
 #define CLOCK_STEP_REPORTED_MS 2000
@@ -39,7 +38,13 @@ static void loop_on_alarm(struct ev_loop *ev, ev_timer *watcher, int events)
 
 static void loop_submit(struct runtime *runtime, enum lane lane, struct job *job)
 {
-    lanes_submit(CONTAINER_OF(runtime, struct loop, runtime)->lanes, lane, job);
+    struct loop *loop = CONTAINER_OF(runtime, struct loop, runtime);
+
+    if (lane == LANE_JOURNAL && job->brief && loop->stand_in != NULL &&
+        runtime->now_ms >= runtime->hurry_until_ms)
+        loop->kept = job;
+    else
+        lanes_submit(loop->lanes, lane, job);
 }
 
 bool loop_open(struct loop *loop, struct error *error)
@@ -47,7 +52,8 @@ bool loop_open(struct loop *loop, struct error *error)
     *loop = (struct loop){.runtime.submit = loop_submit, .alarm_due_ms = INT64_MAX};
     if (getrandom(&loop->runtime.random, sizeof(loop->runtime.random), 0) < 0)
         return error_set(error, ERROR_IO, "cannot draw a random number: %s", strerror(errno));
-    loop->ev = ev_loop_new(EVFLAG_NOENV);
+    /* A signal that is read from a descriptor interrupts no sync, and reaches the stand-in too. */
+    loop->ev = ev_loop_new(EVFLAG_NOENV | EVFLAG_SIGNALFD);
     if (loop->ev == NULL)
         return error_set(error, ERROR_IO, "cannot create the event loop: %s", strerror(errno));
     loop->lanes = lanes_open(loop->ev);
@@ -81,16 +87,34 @@ static void loop_set_alarm(struct loop *loop, int64_t due_ms)
     ev_timer_start(loop->ev, &loop->alarm);
 }
 
+/* Returns whether it has run the job, which it does if the loop has nothing else to do. */
+static bool loop_dispose_of_kept(struct loop *loop, bool idle)
+{
+    struct job *job = loop->kept;
+
+    loop->kept = NULL;
+    if (!idle || loop->stand_in == NULL) {
+        lanes_submit(loop->lanes, LANE_JOURNAL, job);
+        return false;
+    }
+
+    vigil_note_work(&loop->vigil);
+    stand_in_cover(loop->stand_in, job);
+    vigil_note_idle(&loop->vigil);
+    loop_refresh_clocks(loop);
+    job->done(job);
+    return true;
+}
+
 void loop_poll(struct loop *loop, bool may_sleep)
 {
+    if (loop->kept != NULL && loop_dispose_of_kept(loop, may_sleep))
+        may_sleep = false;
     int64_t due_ms = runtime_next_due_ms(&loop->runtime);
 
     /* libev would run an event that was fed to it and then sleep all the same. */
-    may_sleep = may_sleep && due_ms > loop->runtime.now_ms && ev_pending_count(loop->ev) == 0;
-    if (may_sleep && lanes_sync_imminent(loop->lanes)) {
-        may_sleep = false;
-        sched_yield();
-    }
+    may_sleep = may_sleep && due_ms > loop->runtime.now_ms && ev_pending_count(loop->ev) == 0 &&
+                !vigil_goes_on(&loop->vigil);
     if (may_sleep)
         loop_set_alarm(loop, due_ms);
     ev_run(loop->ev, may_sleep ? EVRUN_ONCE : EVRUN_NOWAIT);

@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "server/lanes.h"
+#include "server/stand_in.h"
+#include "server/vigil.h"
 
 #include <ev.h>
 
@@ -14,6 +16,9 @@ struct loop {
     ev_check awake;
     ev_timer alarm; /* for the runtime's earliest timer */
     int64_t alarm_due_ms;
+    struct stand_in *stand_in; /* or NULL, and then every job goes to its lane */
+    struct job *kept;          /* a brief one, for the next poll to run or pass on */
+    struct vigil vigil;
 };
 
 bool loop_open(struct loop *loop, struct error *error);

@@ -195,6 +195,14 @@ static void server_turn(struct server *server)
     peers_flush(&server->peers);
 }
 
+static void server_poll_and_turn(void *context)
+{
+    struct server *server = context;
+
+    loop_poll(&server->loop, !peers_have_work(&server->peers));
+    server_turn(server);
+}
+
 static void server_serve(struct server *server)
 {
     for (bool may_sleep = false; !server->stop_wanted; may_sleep = !peers_have_work(&server->peers)) {
@@ -208,15 +216,14 @@ static void server_serve(struct server *server)
 static void server_stop(struct server *server)
 {
     notify_manager("STOPPING=1");
+    stand_in_close(&server->loop.stand_in);
     timer_stop(&server->loop.runtime, &server->refresh_timer);
     timer_stop(&server->loop.runtime, &server->trim_timer);
     broker_stop(server->broker);
     listeners_close(server);
     server_turn(server);
-    while (server->peers.count > 0 || !broker_stopped(server->broker) || !lanes_idle(server->loop.lanes)) {
-        loop_poll(&server->loop, !peers_have_work(&server->peers));
-        server_turn(server);
-    }
+    while (server->peers.count > 0 || !broker_stopped(server->broker) || !lanes_idle(server->loop.lanes))
+        server_poll_and_turn(server);
     peers_close(&server->peers);
     broker_close(&server->broker);
 }
@@ -246,8 +253,11 @@ static void server_catch_signals(struct server *server)
 
 static void server_release_signals(struct server *server)
 {
-    for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
+    for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
+        /* One that came after the last poll would otherwise spoil the exit status. */
+        signal(handled_signals[i], SIG_IGN);
         ev_signal_stop(server->loop.ev, &server->signals[i]);
+    }
 }
 
 /* Returns the limit that is then in force. */
@@ -287,6 +297,7 @@ static bool server_listen_and_serve(struct server *server, struct error *error)
     peers_open(&server->peers, &server->loop, server->broker);
     acceptors_init(&server->acceptors, &server->peers, server->descriptors);
     server->http = http_open(&server->loop, server->broker);
+    server->loop.stand_in = stand_in_open(server->loop.ev, server_poll_and_turn, server);
     bool listening = listeners_prepare(server, server->config, error);
 
     if (listening) {

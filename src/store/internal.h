@@ -40,6 +40,9 @@ struct journal {
     uint64_t synced;
     uint64_t last_with_events; /* damage to it passes for a torn tail until a later header vouches for it */
     uint64_t vouched;
+    int64_t last_sync_us;
+    uint64_t last_overlapped; /* the latest batch that was waited for while the one before it was written */
+    bool just_written;
     int64_t written_ms; /* when the latest attempt to write ended */
 };
 

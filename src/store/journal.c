@@ -7,6 +7,9 @@
 #define MARK_DELAY_MS 200
 #define WORTH_WRITING_BYTES (256 * KIB)
 #define BUSY_BYTES (1536 * KIB)
+#define BRIEF_BYTES (32 * KIB)
+#define BRIEF_SYNC_US 500
+#define SERIAL_BATCHES 16
 #define KEPT_BUFFER_BYTES (4 * MIB)
 
 static size_t batch_bytes(const struct batch *batch)
@@ -200,14 +203,17 @@ static void note_written(struct store *store)
                   shelf_span(blobs, slot), blobs->references[slot]);
     store->upkeep.growth += batch->bytes.len + batch->event_count * EVENT_REPLAY_COST;
     store->stats.written_bytes += batch->bytes.len;
-    if (append->sync_us >= 0)
+    if (append->sync_us >= 0) {
+        journal->last_sync_us = append->sync_us;
         count_sync(&store->stats, append->sync_us);
+    }
     if (batch->event_count > 0)
         journal->last_with_events = batch->sequence;
     journal->active_bytes = journal->writer.end.offset;
     journal->vouched = append->header.durable;
     journal->synced = store->no_sync ? batch->sequence : journal->writer.durable;
     journal->state = JOURNAL_FREE;
+    journal->just_written = true;
     batch_reset(batch, batch->sequence, journal->open.shelf.first_id);
 }
 
@@ -237,6 +243,15 @@ static void append_done(struct job *job)
     store_report_progress(store);
 }
 
+/* Somebody waits for it, and nothing would be gained by working on the next batch meanwhile. */
+static bool sealed_is_brief(const struct journal *journal)
+{
+    const struct batch *batch = &journal->sealed;
+
+    return batch->demanded && batch->bytes.len <= BRIEF_BYTES && journal->last_sync_us <= BRIEF_SYNC_US &&
+           batch->sequence > journal->last_overlapped + SERIAL_BATCHES;
+}
+
 static void submit(struct store *store)
 {
     struct journal *journal = &store->journal;
@@ -257,6 +272,7 @@ static void submit(struct store *store)
     journal->state = JOURNAL_WRITING;
     journal->job.work = append_work;
     journal->job.done = append_done;
+    journal->job.brief = sealed_is_brief(journal);
     store->runtime->submit(store->runtime, LANE_JOURNAL, &journal->job);
 }
 
@@ -324,6 +340,10 @@ void journal_flush(struct store *store)
 {
     struct journal *journal = &store->journal;
 
+    /* The last batch's confirms have not left yet, so this demand is none of their consequences. */
+    if (journal->just_written && journal->open.demanded)
+        journal->last_overlapped = journal->open.sequence;
+    journal->just_written = false;
     if (journal->state == JOURNAL_WRITING || yields_to_upkeep(store))
         return;
     int64_t due_ms = next_due_ms(store);
