@@ -35,9 +35,13 @@ static inline char *buf_reserve(struct buf *buf, size_t count)
 
 static inline void buf_put(struct buf *buf, const void *bytes, size_t count)
 {
-    if (count > 0)
-        memcpy(buf_reserve(buf, count), bytes, count);
+    if (count == 0)
+        return;
+    char *at = buf_reserve(buf, count);
+
+    /* In this order the compiler need not read `len` again, in case the copy has changed it. */
     buf->len += count;
+    memcpy(at, bytes, count);
 }
 
 static inline void buf_put_str(struct buf *buf, struct str s)

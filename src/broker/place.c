@@ -173,22 +173,18 @@ struct arrival arrival_make(struct queue *queue, struct message *message, int64_
 {
     struct entry *entry = entry_create(queue->broker);
     int64_t priority = message->headers.priority;
-    struct arrival arrival = {.entry = entry, .expires_ms = expiry_of(queue, message)};
+    struct str last_value = queue->policy.last_value ? last_value_of(queue, message) : (struct str){0};
 
     if (queue->policy.max_priority >= 0)
         priority = message->headers.priority_unstated ? 0 : MIN(priority, queue->policy.max_priority);
-    arrival.level = (uint8_t)(PRIORITY_COUNT - 1 - priority);
-    arrival.deliver_at_ms = deliver_at_ms;
-    if (queue->policy.last_value) {
-        struct str name = last_value_of(queue, message);
-
-        arrival.last_value = name.ptr != NULL ? str_dup(name) : name;
-    }
+    if (last_value.ptr != NULL)
+        last_value = str_dup(last_value);
     entry->size = (uint32_t)message_size(message);
     entry->durable = message->headers.durable && queue->spec.durable;
     entry_set_message(queue->broker, entry, message_ref(message));
     queue_account(queue, entry, 1);
-    return arrival;
+    return (struct arrival){entry, (uint8_t)(PRIORITY_COUNT - 1 - priority), expiry_of(queue, message),
+                            deliver_at_ms, last_value};
 }
 
 void arrival_drop(struct queue *queue, struct arrival *arrival)

@@ -119,7 +119,7 @@ bool convert_content_in(const struct rp_message *message, struct arena *arena, s
            body_in(message, arena, content_r);
 }
 
-static struct rp_value value_out(const struct value *value, struct arena *arena);
+static void value_out(const struct value *value, struct arena *arena, struct rp_value *out);
 
 static struct rp_map map_out(struct props props, struct arena *arena)
 {
@@ -127,31 +127,29 @@ static struct rp_map map_out(struct props props, struct arena *arena)
 
     for (size_t i = 0; i < props.count; i++) {
         items[i].name = arena_str(arena, props.items[i].name).ptr;
-        items[i].value = value_out(&props.items[i].value, arena);
+        value_out(&props.items[i].value, arena, &items[i].value);
     }
     return (struct rp_map){items, props.count};
 }
 
-static struct rp_value value_out(const struct value *value, struct arena *arena)
+static void value_out(const struct value *value, struct arena *arena, struct rp_value *out)
 {
-    struct rp_value out = {.type = (enum rp_type)value->type};
-
+    *out = (struct rp_value){.type = (enum rp_type)value->type};
     if (value->type == VALUE_MAP) {
-        out.map = map_out(value->map, arena);
+        out->map = map_out(value->map, arena);
     } else if (value->type == VALUE_LIST) {
         struct rp_value *items = arena_alloc(arena, value->list.count * sizeof(*items));
 
         for (size_t i = 0; i < value->list.count; i++)
-            items[i] = value_out(&value->list.items[i], arena);
-        out.list = (struct rp_list){items, value->list.count};
+            value_out(&value->list.items[i], arena, &items[i]);
+        out->list = (struct rp_list){items, value->list.count};
     } else if (value->type >= VALUE_STRING) {
-        out.bytes = (struct rp_bytes){arena_str(arena, value->bytes).ptr, value->bytes.len};
+        out->bytes = (struct rp_bytes){arena_str(arena, value->bytes).ptr, value->bytes.len};
     } else if (value->type >= VALUE_FLOAT) {
-        out.real = value->real;
+        out->real = value->real;
     } else {
-        out.integer = value->integer;
+        out->integer = value->integer;
     }
-    return out;
 }
 
 const char *convert_text_out(struct str text, struct arena *arena)
@@ -164,8 +162,8 @@ void convert_content_out(const struct content *content, struct arena *arena, str
     static const enum rp_body_kind kinds[] = {RP_BODY_NONE,  RP_BODY_BYTES, RP_BODY_TEXT, RP_BODY_OBJECT,
                                               RP_BODY_VALUE, RP_BODY_VALUE, RP_BODY_VALUE};
 
-    message->message_id = value_out(&content->message_id, arena);
-    message->correlation_id = value_out(&content->correlation_id, arena);
+    value_out(&content->message_id, arena, &message->message_id);
+    value_out(&content->correlation_id, arena, &message->correlation_id);
     message->reply_to = convert_text_out(content->reply_to, arena);
     message->reply_kind = (enum rp_reply_kind)content->reply_kind;
     message->type = convert_text_out(content->type, arena);
@@ -181,5 +179,5 @@ void convert_content_out(const struct content *content, struct arena *arena, str
     if (body_is_plain(content->body_kind))
         message->body = (struct rp_bytes){content->body.bytes.ptr, content->body.bytes.len};
     else
-        message->value = value_out(&content->body, arena);
+        value_out(&content->body, arena, &message->value);
 }

@@ -25,11 +25,11 @@ static struct str copy_to(char **at, struct str text)
     return str_make(start, text.len);
 }
 
-/* One allocation holds the message, its headers' text and `extra`. */
-static struct message *allocate(const struct headers *headers, struct str *extra)
+/* One allocation holds the message, its headers' text and `extra`, which becomes `encoded`. */
+static struct message *allocate(const struct headers *headers, struct str extra)
 {
     size_t memory = sizeof(struct message) + headers->address.len + headers->exchange.len +
-                    headers->group.len + headers->sender.len + extra->len;
+                    headers->group.len + headers->sender.len + extra.len;
     struct message *message = pool_alloc(memory);
     char *at = (char *)(message + 1);
 
@@ -39,16 +39,15 @@ static struct message *allocate(const struct headers *headers, struct str *extra
     message->headers.exchange = copy_to(&at, headers->exchange);
     message->headers.group = copy_to(&at, headers->group);
     message->headers.sender = copy_to(&at, headers->sender);
-    *extra = copy_to(&at, *extra);
+    message->encoded = copy_to(&at, extra);
     return message;
 }
 
 struct message *message_create(const struct headers *headers, enum format format, struct str encoded)
 {
-    struct message *message = allocate(headers, &encoded);
+    struct message *message = allocate(headers, encoded);
 
     message->format = format;
-    message->encoded = encoded;
     return message;
 }
 
@@ -63,9 +62,10 @@ static void overlay_encode(struct buf *buf, const struct overlay *overlay)
 static struct message *derive(struct message *from, const struct headers *headers, struct str overlay)
 {
     struct message *original = from->original != NULL ? from->original : from;
-    struct message *message = allocate(headers, &overlay);
-    struct reader reader = reader_make(overlay);
+    struct message *message = allocate(headers, overlay);
+    struct reader reader = reader_make(message->encoded);
 
+    message->encoded_overlay = message->encoded;
     message->original = message_ref(original);
     message->format = original->format;
     message->id = original->id;
@@ -75,7 +75,6 @@ static struct message *derive(struct message *from, const struct headers *header
     message->large_units = original->large_units;
     message->large_pairs = original->large_pairs;
     message->readdressed = !str_eq(headers->address, original->headers.address);
-    message->encoded_overlay = overlay;
     message->overlay.history = read_sized(&reader);
     message->overlay.properties = props_decode(&reader, &message->arena);
 

@@ -22,6 +22,7 @@ enum kind {
 /* Given a constant layout, the compiler then turns its table into straight code. PUBLISH and DELIVER get
  * that. */
 #define UNROLLED inline __attribute__((always_inline))
+#define FIELDS_MAX 16
 
 struct field {
     const char *name;
@@ -52,18 +53,41 @@ static const struct field result_fields[] = {FIELD(U64, id), FIELD(BYTES, answer
 static const struct field error_fields[] = {
     FIELD(U64, id), FIELD(U16, answer.code), FIELD(BYTES, answer.text), {0}};
 
+static const struct field publish_fields[] = {
+    FIELD(U64, id),
+    LIMITED(FLAGS, flags, WIRE_DURABLE | WIRE_LARGE | WIRE_TRANSACTED | WIRE_MANDATORY | WIRE_ENDS_GROUP),
+    ROUTING(publish.routing),
+    LIMITED(ENUM, publish.priority, WIRE_PRIORITY_MAX),
+    FIELD(U64, publish.expires_ms),
+    FIELD(U64, publish.deliver_at_ms),
+    FIELD(TEXT, publish.address),
+    FIELD(TEXT, publish.group),
+    FIELD(BYTES, publish.duplicate_id),
+    FIELD(REST, rest),
+    {0},
+};
+
+static const struct field deliver_fields[] = {
+    FIELD(U64, subscription),
+    FIELD(U64, deliver.tag),
+    FIELD(U64, deliver.message_id),
+    FIELD(U32, deliver.deliveries),
+    FIELD(U8, flags),
+    FIELD(U8, deliver.routing),
+    FIELD(U8, deliver.priority),
+    FIELD(U64, deliver.expires_ms),
+    FIELD(U64, deliver.arrived_ms),
+    FIELD(U64, deliver.large_size),
+    FIELD(BYTES, deliver.address),
+    FIELD(BYTES, deliver.group),
+    FIELD(REST, rest),
+    {0},
+};
+
 static const struct layout client_layouts[] = {
     [WIRE_HELLO] = {"HELLO", FIELDS(FIELD(U32, hello.heartbeat_ms), FIELD(TEXT, hello.user),
                                     FIELD(TEXT, hello.password), FIELD(TEXT, hello.client_id))},
-    [WIRE_PUBLISH] = {"PUBLISH",
-                      FIELDS(FIELD(U64, id),
-                             LIMITED(FLAGS, flags,
-                                     WIRE_DURABLE | WIRE_LARGE | WIRE_TRANSACTED | WIRE_MANDATORY |
-                                         WIRE_ENDS_GROUP),
-                             ROUTING(publish.routing), LIMITED(ENUM, publish.priority, WIRE_PRIORITY_MAX),
-                             FIELD(U64, publish.expires_ms), FIELD(U64, publish.deliver_at_ms),
-                             FIELD(TEXT, publish.address), FIELD(TEXT, publish.group),
-                             FIELD(BYTES, publish.duplicate_id), FIELD(REST, rest))},
+    [WIRE_PUBLISH] = {"PUBLISH", publish_fields},
     [WIRE_CHUNK] = {"CHUNK", FIELDS(LIMITED(ENUM, flags, WIRE_CHUNK_ABORT), FIELD(REST, rest))},
     [WIRE_SUBSCRIBE] = {"SUBSCRIBE", FIELDS(FIELD(U64, id), FIELD(U8, flags), ROUTING(subscribe.routing),
                                             FIELD(I32, subscribe.priority), FIELD(U32, subscribe.credit),
@@ -104,11 +128,7 @@ static const struct layout broker_layouts[] = {
     {"CONFIRM", id_only},
     {"REFUSED", error_fields},
     {"BLOCKED", FIELDS(FIELD(U8, flags))},
-    {"DELIVER", FIELDS(FIELD(U64, subscription), FIELD(U64, deliver.tag), FIELD(U64, deliver.message_id),
-                       FIELD(U32, deliver.deliveries), FIELD(U8, flags), FIELD(U8, deliver.routing),
-                       FIELD(U8, deliver.priority), FIELD(U64, deliver.expires_ms),
-                       FIELD(U64, deliver.arrived_ms), FIELD(U64, deliver.large_size),
-                       FIELD(BYTES, deliver.address), FIELD(BYTES, deliver.group), FIELD(REST, rest))},
+    {"DELIVER", deliver_fields},
     {"DRAINED", credit_fields},
     {"CANCELLED", error_fields},
     {"OK", result_fields},
@@ -150,11 +170,14 @@ static UNROLLED void put_field(struct buf *buf, enum kind kind, const void *memb
         buf_put_str(buf, *bytes);
 }
 
-static UNROLLED void put_fields(struct buf *buf, const struct layout *layout, const struct wire_frame *frame)
+static UNROLLED void put_fields(struct buf *buf, const struct field *fields, const struct wire_frame *frame)
 {
 #pragma GCC unroll 16
-    for (const struct field *field = layout->fields; field->kind != END; field++)
-        put_field(buf, field->kind, (const char *)frame + field->offset);
+    for (size_t i = 0; i < FIELDS_MAX; i++) {
+        if (fields[i].kind == END)
+            break;
+        put_field(buf, fields[i].kind, (const char *)frame + fields[i].offset);
+    }
 }
 
 size_t wire_begin(struct buf *buf, const struct wire_frame *frame)
@@ -164,11 +187,11 @@ size_t wire_begin(struct buf *buf, const struct wire_frame *frame)
     buf_put_u32(buf, 0);
     buf_put_u8(buf, (uint8_t)frame->type);
     if (frame->type == WIRE_PUBLISH)
-        put_fields(buf, layout_of(WIRE_PUBLISH), frame);
+        put_fields(buf, publish_fields, frame);
     else if (frame->type == WIRE_DELIVER)
-        put_fields(buf, layout_of(WIRE_DELIVER), frame);
+        put_fields(buf, deliver_fields, frame);
     else
-        put_fields(buf, layout_of(frame->type), frame);
+        put_fields(buf, layout_of(frame->type)->fields, frame);
     return start;
 }
 
@@ -232,36 +255,40 @@ static UNROLLED const char *read_field(struct reader *reader, const struct field
     return reader->failed ? "is cut short" : NULL;
 }
 
-static UNROLLED bool read_fields(struct reader *reader, const struct layout *layout, struct wire_frame *frame,
+static bool refuse_field(const struct wire_frame *frame, const struct field *field, const char *problem,
+                         struct error *error)
+{
+    const char *dot = strchr(field->name, '.');
+    const char *name = field->kind == PROPS ? "attributes" : dot != NULL ? dot + 1 : field->name;
+
+    return error_set(error, ERROR_INVALID, "malformed %s frame: the field '%s' %s",
+                     wire_type_name(frame->type), name, problem);
+}
+
+static UNROLLED bool read_fields(struct reader reader, const struct field *fields, struct wire_frame *frame,
                                  struct error *error)
 {
 #pragma GCC unroll 16
-    for (const struct field *field = layout->fields; field->kind != END; field++) {
-        const char *problem = read_field(reader, field, (char *)frame + field->offset);
+    for (size_t i = 0; i < FIELDS_MAX; i++) {
+        if (fields[i].kind == END)
+            break;
+        const char *problem = read_field(&reader, &fields[i], (char *)frame + fields[i].offset);
 
-        if (problem == NULL)
-            continue;
-        const char *dot = strchr(field->name, '.');
-
-        return error_set(error, ERROR_INVALID, "malformed %s frame: the field '%s' %s", layout->name,
-                         field->kind == PROPS ? "attributes"
-                         : dot != NULL        ? dot + 1
-                                              : field->name,
-                         problem);
+        if (problem != NULL)
+            return refuse_field(frame, &fields[i], problem, error);
     }
-    if (reader->left > 0)
-        return error_set(error, ERROR_INVALID, "malformed %s frame: %zu bytes follow its last field",
-                         layout->name, reader->left);
-    return true;
+    return reader.left == 0 ||
+           error_set(error, ERROR_INVALID, "malformed %s frame: %zu bytes follow its last field",
+                     wire_type_name(frame->type), reader.left);
 }
 
-static bool read_frame(struct reader *reader, struct wire_frame *frame, struct error *error)
+static bool read_frame(struct str bytes, struct wire_frame *frame, struct error *error)
 {
     if (frame->type == WIRE_PUBLISH)
-        return read_fields(reader, layout_of(WIRE_PUBLISH), frame, error);
+        return read_fields(reader_make(bytes), publish_fields, frame, error);
     if (frame->type == WIRE_DELIVER)
-        return read_fields(reader, layout_of(WIRE_DELIVER), frame, error);
-    return read_fields(reader, layout_of(frame->type), frame, error);
+        return read_fields(reader_make(bytes), deliver_fields, frame, error);
+    return read_fields(reader_make(bytes), layout_of(frame->type)->fields, frame, error);
 }
 
 static bool check_header(size_t length, unsigned type, enum wire_sender sender, struct error *error)
@@ -296,9 +323,8 @@ enum wire_status wire_decode(struct str bytes, enum wire_sender sender, struct w
         return WIRE_BAD;
     if (reader.left < length - 1)
         return WIRE_PARTIAL;
-    reader.left = length - 1;
     *size_r = LENGTH_BYTES + length;
-    return read_frame(&reader, frame_r, error) ? WIRE_WHOLE : WIRE_BAD;
+    return read_frame(read_bytes(&reader, length - 1), frame_r, error) ? WIRE_WHOLE : WIRE_BAD;
 }
 
 bool wire_decode_start(struct str bytes, struct wire_frame *frame_r, size_t *size_r)
@@ -308,5 +334,5 @@ bool wire_decode_start(struct str bytes, struct wire_frame *frame_r, size_t *siz
 
     *size_r = LENGTH_BYTES + read_u32(&reader);
     *frame_r = (struct wire_frame){.type = read_u8(&reader)};
-    return !reader.failed && read_frame(&reader, frame_r, &ignored);
+    return !reader.failed && read_frame(read_rest(&reader), frame_r, &ignored);
 }
