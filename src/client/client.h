@@ -126,7 +126,7 @@ static inline bool publish_unanswered(const struct rp_connection *connection)
 void publish_on_answer(struct rp_connection *connection, const struct wire_frame *frame);
 void publish_fail_all(struct rp_connection *connection);
 
-/* subscription.c */
+/* subscription.c and received.c */
 
 void subscription_on_frame(struct rp_connection *connection, const struct wire_frame *frame);
 /* The answer to the request of that id, which need not be a subscription's. */

@@ -1,4 +1,4 @@
-/* What connection.c, which serves the protocols, shares with driver.c, which serves the loop. */
+/* What connection.c, which serves the protocols, shares with the files that serve the loop. */
 #ifndef PROTOCOL_CONNECTION_PRIVATE_H
 #define PROTOCOL_CONNECTION_PRIVATE_H
 
@@ -92,6 +92,8 @@ static inline void driver_lend(struct driver *driver, struct buf *buf)
         *buf = driver->spares[--driver->spare_count];
 }
 
+void driver_take_back(struct driver *driver, struct buf *buf);
+
 /* These enclose each call into the protocol, so that what the broker writes and what the protocol answers
  * meanwhile are put down to this connection. */
 void connection_enter(struct connection *connection);
@@ -100,6 +102,11 @@ void connection_call(struct connection *connection, void (*callback)(void *state
 void connection_flush(struct connection *connection);
 
 void connection_update_congestion(struct connection *connection);
+void connection_feed_waiting(struct connection *connection);
+/* Dismisses a connection for a fault of the peer's, or by the broker's order. */
+void connection_expel(struct connection *connection, const struct error *why);
+/* Ends it without its unsent output. */
+void connection_drop(struct connection *connection, const char *problem);
 /* Call it when any of the connection's deadlines may have moved nearer. */
 void connection_arm_timer(struct connection *connection);
 

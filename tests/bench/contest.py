@@ -297,10 +297,12 @@ class Bench:
                 os.sync()
             results[entry].append(attempt(run or self.run, entry))
         for entry in entries:
-            figures = {"error": errors[entry]} if entry in errors else self._figures(results[entry], plan)
+            figures = (
+                {"error": errors[entry]} if entry in errors else self._figures(entry, results[entry], plan)
+            )
             sheet.figures[entry] = {"broker": entry.broker, "label": entry.label, **figures}
 
-    def _figures(self, results, plan):
+    def _figures(self, entry, results, plan):
         def median(of):
             return statistics.median(map(of, results))
 
@@ -318,13 +320,18 @@ class Bench:
                 ranked = [result[f"{kind}_us"][rank] for result in results]
                 figures[f"{kind}_{rank}_us"] = statistics.median(ranked)
         figures["mib_s"] = figures["rate"] * plan["size"] / MIB
-        return {**figures, "limit": self._limit(figures, plan)}
+        return {**figures, "limit": self._limit(figures, plan, entry.protocol.startswith("jms-"))}
 
-    def _limit(self, figures, plan):
+    def _limit(self, figures, plan, threaded):
         """What, other than the broker, is shown to hold the rate down."""
         client, broker = figures["client_cores"], figures["broker_cores"]
         if figures["jit_cores"] >= 2 * WARM_JIT_CORES:
             return "JIT"
         if plan["window"] == 1 and figures["confirm_p50_us"] <= 1.5 * self.floor["confirm_us"]:
             return "disk's sync"
-        return "client" if client >= SATURATED and client >= broker else ""
+        cores = len(os.sched_getaffinity(0))
+        # The C clients have one thread. A JVM has many, and is the limit only if it leaves no core idle.
+        busy = (
+            client + broker >= SATURATED * cores and client >= 2 * broker if threaded else client >= SATURATED
+        )
+        return "client" if busy and client >= broker else ""
