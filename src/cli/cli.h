@@ -63,6 +63,8 @@ const char *cli_each(const struct cli_args *args, const char *name, size_t *posi
 /* Print "reprise: ..." on standard error, made harmless, and return CLI_FAILED or CLI_USAGE. */
 int cli_fail(const char *format, ...) PRINTF_LIKE(1, 2);
 int cli_usage(const struct cli_args *args, const char *format, ...) PRINTF_LIKE(2, 3);
+/* The same line, for what is no failure. */
+void cli_note(const char *format, ...) PRINTF_LIKE(1, 2);
 /* One line on standard output, in which users' text cannot drive a terminal. */
 void cli_print(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Indented, on standard output. */

@@ -17,6 +17,7 @@ struct taker {
     struct rp_subscription *subscription;
     struct rp_settlement settlement;
     int64_t patience_ms; /* how long without a message ends it */
+    int64_t notice_ms;   /* a time-out that does not end it, until the user has been told; else 0 */
     int64_t interval;    /* of commits */
     int64_t sleep_ms;
     int64_t working_ms;
@@ -108,10 +109,19 @@ static enum rp_code settle(struct taker *taker, struct rp_delivery *delivery)
     return taker->interval > 0 && taker->taken % taker->interval == 0 ? end_batch(taker) : RP_OK;
 }
 
+static void note_long_wait(struct taker *taker, int64_t waited_ms)
+{
+    if (taker->notice_ms == 0 || waited_ms < taker->notice_ms || rp_receiving(taker->subscription))
+        return;
+    cli_note("nothing has come for the receive time-out; still waiting (--break-on-null would stop here)");
+    taker->notice_ms = 0;
+}
+
 /* RP_END also when it is interrupted or out of patience. */
 static enum rp_code receive(struct taker *taker, struct rp_delivery **delivery_r)
 {
-    int64_t end_ms = add_saturating(messaging_now_ms(), taker->patience_ms);
+    int64_t start_ms = messaging_now_ms();
+    int64_t end_ms = add_saturating(start_ms, taker->patience_ms);
 
     while (!messaging_interrupted()) {
         int64_t left_ms =
@@ -123,6 +133,7 @@ static enum rp_code receive(struct taker *taker, struct rp_delivery **delivery_r
             return code;
         if (left_ms == 0 && !rp_receiving(taker->subscription))
             break;
+        note_long_wait(taker, messaging_now_ms() - start_ms);
     }
     return RP_END;
 }
@@ -258,6 +269,8 @@ static int run_consumer(const struct cli_args *args)
     };
     int status = check_outcome(&taker);
 
+    if (!breaks && cli_flag(args, "receive-timeout"))
+        taker.notice_ms = MAX(cli_number(args, "receive-timeout", 0), 1);
     /* Without any patience, only the broker can tell that the queue is empty. */
     if (taker.patience_ms == 0) {
         taker.source.flags |= RP_UNTIL_EMPTY;
@@ -300,7 +313,8 @@ static const struct cli_option consumer_options[] = {
      "--break-on-null)"},
     {"break-on-null", OPTION_FLAG, NULL, "stop when nothing has come for the receive time-out"},
     {"receive-timeout", OPTION_NUMBER, "MS",
-     "that time-out; 0 stops as soon as the queue is empty (default 3000)"},
+     "that time-out, which stops nothing without --break-on-null; 0 stops as soon as the queue is empty "
+     "(default 3000)"},
     {"outcome", OPTION_CHOICE, "ack|fail|reject|release", "what to do with each message (default ack)"},
     {"reason", OPTION_TEXT, "TEXT", "why it failed or was rejected, for its history"},
     {"delay", OPTION_NUMBER, "MS", "the wait after a failure, instead of the policy's"},

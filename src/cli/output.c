@@ -93,6 +93,16 @@ int cli_usage(const struct cli_args *args, const char *format, ...)
     return CLI_USAGE;
 }
 
+void cli_note(const char *format, ...)
+{
+    va_list arguments;
+
+    cli_progress_clear();
+    va_start(arguments, format);
+    print_line(stderr, "reprise: ", "\n", format, arguments);
+    va_end(arguments);
+}
+
 void cli_print(const char *format, ...)
 {
     va_list arguments;

@@ -192,6 +192,22 @@ def test_a_consumer_takes_and_charges_exactly_its_count(run):
     assert run("consumer", "once.count", "--break-on-null", "--receive-timeout", 50) == []
 
 
+@pytest.mark.parametrize("timeout", [0, 50])
+def test_a_time_out_alone_stops_nothing_and_says_so_once(shared, run, timeout):
+    queue = f"patient.{timeout}"
+    options = ["--destination", queue, "--message-count", 2, "--receive-timeout", timeout]
+    consumer = shared.spawn("consumer", *options)
+    assert re.search("still waiting.*--break-on-null", consumer.stderr.readline())
+    run("producer", queue, "--message-count", 1)
+    time.sleep(0.5)
+    run("producer", queue, "--message-count", 1)
+    assert consumer.wait(PATIENCE) == 0
+    assert consumer.stdout.read().endswith("Received 2 messages.\n")
+    assert consumer.stderr.read() == ""
+    assert shared.cli("browser", *options).stderr == ""
+    assert shared.cli("consumer", *options, "--break-on-null").stderr == ""
+
+
 def test_a_wished_delay_and_a_release(run):
     run("producer", "wish", "--message-count", 1)
     assert run("consumer", "wish", "--outcome", "release", "--message-count", 1)[0]["deliveries"] == 1
