@@ -166,8 +166,10 @@ static bool translate(struct artemis_call *call, struct props properties, json_t
     call->method = operation.len > 0 ? artemis_method_find(resource, operation, parameters)
                                      : find_getter(resource, attribute);
     if (call->method == NULL && operation.len > 0) {
-        return error_set(&call->error, ERROR_UNSUPPORTED, "Reprise has no operation %.*s with %zu parameters",
-                         STR_ARG(str_shorten(operation, 200)), json_array_size(parameters));
+        return error_set(&call->error, ERROR_UNSUPPORTED,
+                         "Reprise has no operation %.*s with %zu parameter%s",
+                         STR_ARG(str_shorten(operation, 200)), json_array_size(parameters),
+                         json_array_size(parameters) == 1 ? "" : "s");
     }
     if (call->method == NULL) {
         return error_set(&call->error, ERROR_UNSUPPORTED, "Reprise has no attribute '%.*s'",

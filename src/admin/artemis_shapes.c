@@ -72,8 +72,8 @@ json_t *artemis_changed(struct artemis_call *call)
 
     if (stopped.len == 0)
         return or_null(changed);
-    error_set(&call->error, ERROR_STATE, "stopped after %lld messages: %.*s", json_integer_value(changed),
-              STR_ARG(stopped));
+    error_set(&call->error, ERROR_STATE, "stopped after %lld message%s: %.*s", json_integer_value(changed),
+              json_integer_value(changed) == 1 ? "" : "s", STR_ARG(stopped));
     return NULL;
 }
 

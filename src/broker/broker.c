@@ -123,8 +123,8 @@ struct broker *broker_open(struct runtime *runtime, const struct broker_options 
     }
     store_start(broker->store);
     if (broker->import.done < broker->import.total)
-        log_warning("an import stopped after %" PRIu64 " of %" PRIu64 " messages; repeat `reprise data imp`",
-                    broker->import.done, broker->import.total);
+        log_warning("an import stopped after %" PRIu64 " of %" PRIu64 " message%s; repeat `reprise data imp`",
+                    broker->import.done, broker->import.total, broker->import.total == 1 ? "" : "s");
     if (broker->node_id[0] == '\0')
         uuid_generate(&runtime->random, broker->node_id);
     broker->last_message_id = broker->reserved_message_id;

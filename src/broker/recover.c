@@ -61,10 +61,10 @@ static void recover_returned(struct tree_node *node, void *context)
 
 static bool report_lost(struct broker *broker, const struct queue *queue, size_t count, struct error *error)
 {
-    error_set(error, ERROR_DAMAGED, "queue %.*s: the journal lacks the bodies of %zu messages",
-              STR_ARG(queue->spec.name), count);
+    error_set(error, ERROR_DAMAGED, "queue %.*s: the journal lacks the %s of %zu message%s",
+              STR_ARG(queue->spec.name), count == 1 ? "body" : "bodies", count, count == 1 ? "" : "s");
     if (broker->salvaging)
-        log_warning("salvage: %s; they are lost", error->text);
+        log_warning("salvage: %s; %s lost", error->text, count == 1 ? "it is" : "they are");
     return broker->salvaging;
 }
 

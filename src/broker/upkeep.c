@@ -139,9 +139,9 @@ static void check_consumer(struct timer *timer)
         consumer->held.count > 0 && (double)(consumer->held.count + queue_ready(queue).count) >= expected;
 
     if (has_work && consumer->had_work_at_check && (double)acknowledged < expected) {
-        log_warning("queue %.*s: consumer %.*s is slow: %" PRIu64 " messages in %" PRId64 " s",
+        log_warning("queue %.*s: consumer %.*s is slow: %" PRIu64 " message%s in %" PRId64 " s",
                     STR_ARG(queue->spec.name), STR_ARG(consumer->label), acknowledged,
-                    settings->slow_consumer_check_period_s);
+                    acknowledged == 1 ? "" : "s", settings->slow_consumer_check_period_s);
         if (settings->slow_consumer_kill)
             client_evict(consumer->client, "its consumer is below the slow-consumer-threshold");
     }

@@ -70,6 +70,12 @@ void cli_print(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Indented, on standard output. */
 void cli_print_json(const json_t *json);
 
+/* The ending of a counted noun: "%d queue%s". */
+static inline const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* Rewrites a line on standard error if that is a terminal. Every cli_ function that prints clears it. */
 void cli_progress(const char *format, ...) PRINTF_LIKE(1, 2);
 void cli_progress_clear(void);

@@ -107,8 +107,8 @@ static int run_check(const struct cli_args *args)
     size_t warnings = findings.counts[FINDING_WARNING];
 
     if (errors > 0)
-        return cli_fail("%s would not run: %zu error%s", path, errors, errors == 1 ? "" : "s");
-    cli_print("%s is good: %zu warning%s", path, warnings, warnings == 1 ? "" : "s");
+        return cli_fail("%s would not run: %zu error%s", path, errors, plural(errors));
+    cli_print("%s is good: %zu warning%s", path, warnings, plural(warnings));
     return CLI_OK;
 }
 

@@ -202,7 +202,7 @@ static int run_taker(struct taker *taker, int64_t count, bool temporary)
 
     if (status == CLI_OK && !taker->json)
         cli_print("%s %" PRId64 " message%s.", source->flags & RP_BROWSE ? "Browsed" : "Received",
-                  taker->taken, taker->taken == 1 ? "" : "s");
+                  taker->taken, plural(taker->taken));
     if (taker->file != NULL)
         fclose(taker->file);
     buf_free(&taker->body);

@@ -61,9 +61,10 @@ static void print_queues(struct broker *broker)
 static void print_verdict(const struct check_summary *summary)
 {
     if (summary->problems == 0 && losses.total == 0) {
-        cli_print("No damage: %" PRIu64 " files, with %" PRIu64 " stored records (%" PRIu64
-                  " bytes) and %" PRIu64 " events.",
-                  summary->files, summary->blobs, summary->blob_bytes, summary->events);
+        cli_print("No damage: %" PRIu64 " file%s, with %" PRIu64 " stored record%s (%" PRIu64
+                  " byte%s) and %" PRIu64 " event%s.",
+                  summary->files, plural(summary->files), summary->blobs, plural(summary->blobs),
+                  summary->blob_bytes, plural(summary->blob_bytes), summary->events, plural(summary->events));
     } else if (summary->events_lost) {
         cli_print("Salvaged. Events were lost at the places above: messages and queues that they added are "
                   "gone, and those that they removed are back.");

@@ -31,7 +31,10 @@ static int list_messages(const struct cli_args *args, const char *operation,
 
     if (more) {
         fflush(stdout);
-        fprintf(stderr, "These are the first %zu; --limit lists more.\n", limit);
+        if (limit == 1)
+            fputs("This is the first; --limit lists more.\n", stderr);
+        else
+            fprintf(stderr, "These are the first %zu; --limit lists more.\n", limit);
     }
     return status;
 }
@@ -194,8 +197,8 @@ static void print_body(const json_t *message)
     struct str line;
 
     cli_print("%s", "");
-    cli_print("BODY (%s, %lld bytes%s%s)", manage_text(message, "body_kind"),
-              manage_number(message, "body_size"),
+    cli_print("BODY (%s, %lld byte%s%s%s)", manage_text(message, "body_kind"),
+              manage_number(message, "body_size"), plural(manage_number(message, "body_size")),
               strcmp(manage_text(message, "body_encoding"), "base64") == 0 ? ", in Base64" : "",
               json_is_true(json_object_get(message, "body_truncated")) ? ", cut short" : "");
     for (struct str rest = str_make(json_string_value(body), json_string_length(body)); rest.len > 0;) {

@@ -188,7 +188,7 @@ static int report(const struct producer *producer, int64_t elapsed_ms)
     if (cli_flag(producer->args, "json"))
         cli_print("{\"sent\":%" PRId64 ",\"elapsed_ms\":%" PRId64 "}", sent, elapsed_ms);
     else
-        cli_print("Sent %" PRId64 " message%s to %s in %" PRId64 " ms.", sent, sent == 1 ? "" : "s",
+        cli_print("Sent %" PRId64 " message%s to %s in %" PRId64 " ms.", sent, plural(sent),
                   producer->message.address, elapsed_ms);
     if (messaging_interrupted() && sent < producer->count)
         return cli_fail("interrupted");

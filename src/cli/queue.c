@@ -254,7 +254,7 @@ static int run_purge(const struct cli_args *args)
     if (result == NULL)
         return CLI_FAILED;
     cli_print("Removed %lld message%s.", manage_number(result, "removed"),
-              manage_number(result, "removed") == 1 ? "" : "s");
+              plural(manage_number(result, "removed")));
     json_decref(result);
     return CLI_OK;
 }

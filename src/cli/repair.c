@@ -18,11 +18,6 @@ struct repair {
     const char *past;
 };
 
-static const char *plural(long long count)
-{
-    return count == 1 ? "" : "s";
-}
-
 static void print_result(const struct repair *repair, const json_t *result)
 {
     bool dry_run = json_is_true(json_object_get(result, "dry_run"));

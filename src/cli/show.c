@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/utf.h"
+#include "cli/cli.h"
 #include "client/convert.h"
 #include "message/json.h"
 
@@ -115,7 +116,8 @@ void show_text(struct buf *line, const struct shown *shown)
         body.len = 0;
     utf8_put_printable(line, body);
     if (body.len < shown->size)
-        buf_printf(line, "%s(%" PRIu64 " bytes)", body.len > 0 ? "... " : "", shown->size);
+        buf_printf(line, "%s(%" PRIu64 " byte%s)", body.len > 0 ? "... " : "", shown->size,
+                   plural(shown->size));
     if (delivery->message.properties.count > 0) {
         json_t *properties = json_of_map(delivery->message.properties);
         struct buf text = {0};

@@ -111,7 +111,8 @@ static void check_matches(struct advice *advice)
     }
     if (parking > PARKING_SHOWN_MAX)
         loader_report(advice->loader, FINDING_WARNING, table->matches[0].node->parent,
-                      "the dead letters of %zu more matches are parked too", parking - PARKING_SHOWN_MAX);
+                      "the dead letters of %zu more match%s are parked too", parking - PARKING_SHOWN_MAX,
+                      parking - PARKING_SHOWN_MAX == 1 ? "" : "es");
 }
 
 /* An expiry that names the dead-letter address itself is meant. */

@@ -100,7 +100,8 @@ static void log_failure(const struct login *login)
         return;
     }
     if (security->unlogged_failures > 0)
-        log_warning("%" PRIu64 " more logins have failed", security->unlogged_failures);
+        log_warning("%" PRIu64 " more %s failed", security->unlogged_failures,
+                    security->unlogged_failures == 1 ? "login has" : "logins have");
     log_warning("login from %s failed for user '%.*s'%s%s", login->host.ptr,
                 STR_ARG(str_shorten(identity->user, 200)),
                 identity->subject.len > 0 ? " with the certificate " : "", identity->subject.ptr);

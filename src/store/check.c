@@ -240,7 +240,8 @@ static struct shelf *verify_shelf(struct check *check, struct shelf *shelf)
 
     if (item == NULL) {
         check_problem(check, shelf_name(shelf).text, 0,
-                      "the file is missing, with %" PRIu32 " stored records", shelf->count);
+                      "the file is missing, with %" PRIu32 " stored record%s", shelf->count,
+                      shelf->count == 1 ? "" : "s");
         return verifier.intact;
     }
     if (item->bytes < shelf->file_bytes)

@@ -145,10 +145,11 @@ static bool cross_gap(struct walk *walk, const struct batch_header *header)
     if (count > 0 && header->sequence - 1 > walk->confirmed && next->next_sequence > walk->confirmed)
         return false;
     if (count > 0) {
+        uint64_t records = header->first_blob - MIN(next->next_blob, header->first_blob);
+
         check_problem(walk->check, file_name_of(next->tail.segment, false).text, next->tail.offset,
-                      "%" PRIu64 " confirmed %s lost, with %" PRIu64 " stored records", count,
-                      count == 1 ? "batch is" : "batches are",
-                      header->first_blob - MIN(next->next_blob, header->first_blob));
+                      "%" PRIu64 " confirmed %s lost, with %" PRIu64 " stored record%s", count,
+                      count == 1 ? "batch is" : "batches are", records, records == 1 ? "" : "s");
         walk->check->summary.events_lost = true;
     } else if (next->tail.segment != walk->segment.number) {
         check_problem(walk->check, file_name_of(next->tail.segment, false).text, next->tail.offset,

@@ -84,7 +84,7 @@ def test_a_damaged_body_costs_one_message(filled, end):
 
     result = check(filled, "--salvage")
     assert result.returncode == 0, result.stderr
-    assert re.search(r"queue work: .* 1 message", result.stdout)
+    assert re.search(r"queue work: .* the body of 1 message; it is lost", result.stdout)
     assert "and nothing else" in result.stdout
     assert next(folder(filled).glob(f"{path.name}.damaged-*")).read_bytes() == damaged
     assert "No damage" in check(filled).stdout

@@ -67,6 +67,15 @@ def test_an_artemis_user_follows_the_refusal_and_gets_through(make_broker):
     assert (broker.data / "activemq-data-1.amq").read_bytes() == b"theirs"
 
 
+def test_one_of_a_thing_is_singular(target, tmp_path):
+    source, copy = write_export(tmp_path / "one.xml", [message(b"\xff")]), tmp_path / "copy.xml"
+    assert data("imp", target, "--input", source).stdout == "Imported 1 message into 1 queue.\n"
+    assert data("imp", target, "--input", source).stdout.startswith("The message of this file was imported")
+    assert data("exp", target, "--output", copy).stdout.startswith("Exported 1 message to")
+    assert " 1 stored record (" in data("check", target).stdout
+    assert "(1 byte)" in target.start().cli("browser", "--destination", "work").stdout
+
+
 def test_an_export_of_artemis_arrives_with_all_that_it_says(target):
     data("imp", target, "--input", SAMPLE)
     with native.connect(target.start()) as client:
@@ -178,8 +187,8 @@ def test_queues_keep_their_state_and_the_export_names_what_is_lost(make_broker, 
         "not exported: exchange events and its 0 bindings",
         "not exported: that queue c is paused",
         "not exported: the attributes of queue short (x-max-length)",
-        "not exported: the delivery counts and attempts of 1 messages",
-        "changed: 1 messages have values of types that the format lacks, now signed numbers or text",
+        "not exported: the delivery counts and attempts of 1 message",
+        "changed: 1 message has values of types that the format lacks, now signed numbers or text",
     ]
     # "two" and "three" are written once for their three queues.
     assert "Exported 6 messages" in result.stdout
@@ -200,8 +209,8 @@ def test_queues_keep_their_state_and_the_export_names_what_is_lost(make_broker, 
 def test_prepared_branches_are_named(target):
     shutil.copytree(SAMPLE.parent.parent / "format-1", target.data / "reprise")
     said = data("exp", target).stderr
-    assert "not exported: 1 prepared XA branches" in said
-    assert re.search(r"not exported: 1 messages of queue \S+ that prepared XA branches hold", said)
+    assert "not exported: 1 prepared XA branch and" in said
+    assert re.search(r"not exported: 1 message of queue \S+ that prepared XA branches hold", said)
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,8 @@ static bool write_next(struct exporter *exporter, const struct track *first, str
 
     message_unref(&copies.scanned.message);
     if (exporter->writer.messages % 1000 == 0)
-        cli_progress("Exported %" PRIu64 " messages", exporter->writer.messages);
+        cli_progress("Exported %" PRIu64 " message%s", exporter->writer.messages,
+                     plural(exporter->writer.messages));
     return ok;
 }
 
@@ -235,8 +236,8 @@ static void report_queue(const struct queue *queue)
     if (stats.paused)
         cli_fail("not exported: that queue %.*s is paused", STR_ARG(spec->name));
     if (stats.delivering > 0)
-        cli_fail("not exported: %" PRIu64 " messages of queue %.*s that prepared XA branches hold",
-                 stats.delivering, STR_ARG(spec->name));
+        cli_fail("not exported: %" PRIu64 " message%s of queue %.*s that prepared XA branches hold",
+                 stats.delivering, plural(stats.delivering), STR_ARG(spec->name));
     buf_free(&names);
 }
 
@@ -248,13 +249,14 @@ static void report_exchange(const struct node *node)
     for (const struct binding_spec *binding = NULL; (binding = binding_next(node, binding)) != NULL;)
         count++;
     if (count > 0 || !str_starts(spec->name, STR("amq.")))
-        cli_fail("not exported: exchange %.*s and its %zu bindings", STR_ARG(spec->name), count);
+        cli_fail("not exported: exchange %.*s and its %zu binding%s", STR_ARG(spec->name), count,
+                 plural(count));
 }
 
-static void report_count(uint64_t count, const char *before, const char *after)
+static void report_count(uint64_t count, const char *before, const char *one, const char *many)
 {
     if (count > 0)
-        cli_fail("%s %" PRIu64 " %s", before, count, after);
+        cli_fail("%s %" PRIu64 " %s", before, count, count == 1 ? one : many);
 }
 
 /* On standard error, since the export may be on standard output. */
@@ -270,13 +272,18 @@ static void report_losses(const struct exporter *exporter, size_t branches)
         if (is_chosen(exporter, queue))
             report_queue(queue);
     }
-    report_count(branches, "not exported:", "prepared XA branches and what they send; see `reprise xa list`");
-    report_count(writer->with_counts, "not exported: the delivery counts and attempts of", "messages");
+    report_count(branches, "not exported:", "prepared XA branch and what it sends; see `reprise xa list`",
+                 "prepared XA branches and what they send; see `reprise xa list`");
+    report_count(writer->with_counts, "not exported: the delivery counts and attempts of", "message",
+                 "messages");
     report_count(writer->without_duplicate_id, "not exported: the duplicate ids of",
+                 "message that was moved or that only some queues hold",
                  "messages that were moved or that only some queues hold");
-    report_count(writer->retyped, "changed:",
+    report_count(writer->retyped,
+                 "changed:", "message has values of types that the format lacks, now signed numbers or text",
                  "messages have values of types that the format lacks, now signed numbers or text");
-    report_count(writer->respelt, "changed:", "messages have properties whose text the format cannot hold");
+    report_count(writer->respelt, "changed:", "message has properties whose text the format cannot hold",
+                 "messages have properties whose text the format cannot hold");
 }
 
 static bool choose_queues(struct exporter *exporter, const struct cli_args *args, struct error *error)
@@ -315,7 +322,8 @@ static int export_all(struct exporter *exporter, const struct cli_args *args)
     if (!offline_save(&exporter->offline, &error))
         return cli_fail("%s", error.text);
     if (ok && path != NULL)
-        cli_print("Exported %" PRIu64 " messages to %s.", exporter->writer.messages, path);
+        cli_print("Exported %" PRIu64 " message%s to %s.", exporter->writer.messages,
+                  plural(exporter->writer.messages), path);
     return ok ? CLI_OK : CLI_FAILED;
 }
 

@@ -249,11 +249,11 @@ static bool pace(struct import *import, size_t bytes, struct error *error)
         return true;
     import->unflushed_bytes = 0;
     if (import->transfer == NULL) {
-        cli_progress("Checked %" PRIu64 " messages", import->number);
+        cli_progress("Checked %" PRIu64 " message%s", import->number, plural(import->number));
         return true;
     }
-    cli_progress("Imported %" PRIu64 " of %" PRIu64 " messages", import->progress.done,
-                 import->progress.total);
+    cli_progress("Imported %" PRIu64 " of %" PRIu64 " message%s", import->progress.done,
+                 import->progress.total, plural(import->progress.total));
     transfer_set_progress(import->transfer, import->progress);
     loop_poll(&import->offline.loop, false);
     return data_wait(&import->offline, journal_keeps_up, import->offline.broker, error);
@@ -387,10 +387,13 @@ static void print_result(const struct import *import, uint64_t earlier)
     map_each (target, &import->targets)
         queues += target->messages > 0;
     if (earlier == 0)
-        cli_print("Imported %" PRIu64 " messages into %zu queues.", total, queues);
+        cli_print("Imported %" PRIu64 " message%s into %zu queue%s.", total, plural(total), queues,
+                  plural(queues));
     else if (earlier < total)
-        cli_print("Imported the last %" PRIu64 " of %" PRIu64 " messages; an earlier run did the others.",
-                  total - earlier, total);
+        cli_print("Imported the last %" PRIu64 " of %" PRIu64 " messages; an earlier run did the other%s.",
+                  total - earlier, total, plural(earlier));
+    else if (total == 1)
+        cli_print("The message of this file was imported before; --again would add it once more.");
     else
         cli_print("All %" PRIu64
                   " messages of this file were imported before; --again would add them once more.",
