@@ -74,11 +74,16 @@ static bool tls_works(const struct tls_config *tls, struct error *error)
     return true;
 }
 
+static void print_warning(void *findings, const char *text)
+{
+    print_finding(findings, FINDING_WARNING, text);
+}
+
 static void check_companions(const struct config *config, const char *path, struct findings *findings)
 {
     struct error error;
 
-    if (!security_check(config, &error)) {
+    if (!security_check(config, print_warning, findings, &error)) {
         error_wrap(&error, "<security-enabled>");
         report_companion(findings, path, &error);
     }

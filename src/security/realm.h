@@ -3,6 +3,7 @@
 #define SECURITY_REALM_H
 
 #include "security/accounts.h"
+#include "security/security.h"
 
 enum module_kind {
     MODULE_PROPERTIES,
@@ -53,6 +54,8 @@ struct realm {
 struct realm *realm_load(const struct config *config, struct error *error);
 /* True if a file was read again. One that has become unreadable is logged, and its former content stays. */
 bool realm_refresh(struct realm *realm);
+/* Warns of names in roles files that are nobody's, and of invisible characters in keys. */
+void realm_audit(const struct realm *realm, security_warning *warn, void *context);
 void realm_free(struct realm **realm);
 const struct domain *realm_domain(const struct realm *realm, struct str name);
 

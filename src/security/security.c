@@ -196,6 +196,20 @@ static void plan_trial(struct login *login, const struct module *module)
     };
 }
 
+static void log_slip(void *context, const char *text)
+{
+    (void)context;
+    log_warning("%s", text);
+}
+
+static void refresh_realm(struct security *security)
+{
+    if (security->realm == NULL || !realm_refresh(security->realm))
+        return;
+    security->refreshed = true;
+    realm_audit(security->realm, log_slip, NULL);
+}
+
 static void take_turn(struct turn *turn, bool granted)
 {
     struct login *login = CONTAINER_OF(turn, struct login, turn);
@@ -206,8 +220,7 @@ static void take_turn(struct turn *turn, bool granted)
         return;
     }
     /* So that a user who was just added can log in. */
-    if (security->realm != NULL && realm_refresh(security->realm))
-        security->refreshed = true;
+    refresh_realm(security);
     const struct domain *domain = login_domain(login);
 
     for (size_t i = 0; domain != NULL && login->identity->user.len > 0 && i < domain->module_count; i++) {
@@ -267,13 +280,15 @@ void login_cancel(struct login **login)
     *login = NULL;
 }
 
-bool security_check(const struct config *config, struct error *error)
+bool security_check(const struct config *config, security_warning *warn, void *context, struct error *error)
 {
     if (!config->security_enabled)
         return true;
     struct realm *realm = realm_load(config, error);
     bool good = realm != NULL;
 
+    if (good)
+        realm_audit(realm, warn, context);
     realm_free(&realm);
     return good;
 }
@@ -298,6 +313,8 @@ bool security_reload(struct security *security, struct config *config, struct er
 
     if (config->security_enabled && realm == NULL)
         return false;
+    if (realm != NULL)
+        realm_audit(realm, log_slip, NULL);
     realm_free(&security->realm);
     security->realm = realm;
     security->config = config_ref(config);
@@ -307,7 +324,8 @@ bool security_reload(struct security *security, struct config *config, struct er
 
 bool security_refresh(struct security *security)
 {
-    bool changed = (security->realm != NULL && realm_refresh(security->realm)) || security->refreshed;
+    refresh_realm(security);
+    bool changed = security->refreshed;
 
     security->refreshed = false;
     return changed;

@@ -20,8 +20,11 @@ struct credentials {
     const char *peer_host;          /* failed logins are slowed down by host */
 };
 
+/* `text` names a file and a line, and holds no password. */
+typedef void security_warning(void *context, const char *text);
+
 /* Whether security_open would succeed. A missing file gives ERROR_NOT_FOUND. */
-bool security_check(const struct config *config, struct error *error);
+bool security_check(const struct config *config, security_warning *warn, void *context, struct error *error);
 /* Reads login.config and its files, unless security is off. */
 struct security *security_open(struct runtime *runtime, struct config *config, struct error *error);
 /* On failure the former settings stay. */

@@ -1,6 +1,7 @@
 """`reprise create` and `reprise user`, and logging in to what they write."""
 
 import json
+import re
 import stat
 
 import pytest
@@ -159,3 +160,73 @@ def test_a_certificate_logs_in_under_its_subject_as_java_spells_it(make_broker, 
         assert may_send(client)
     with pytest.raises(NativeError, match="login failed"):
         native.connect(broker, "app", "unused", tls=authority.client_context("stranger"))
+
+
+JAAS = "org.apache.activemq.artemis.spi.core.security.jaas."
+GUEST = f"{JAAS}GuestLoginModule optional org.apache.activemq.jaas.guest.user=visitor;"
+
+
+def module(users, roles, certificates=False):
+    name, prefix = ("TextFileCertificate", "textfiledn") if certificates else ("Properties", "properties")
+    option = f"org.apache.activemq.jaas.{prefix}"
+    return f'{JAAS}{name}LoginModule optional reload=true {option}.user="{users}" {option}.role="{roles}";'
+
+
+def with_logins(make_broker, modules, **files):
+    files["login.config"] = f"activemq {{ {' '.join(modules)} }};"
+    return make_broker(start=False, users={}, files=files)
+
+
+def login_warnings(broker):
+    output = reprise("config", "check", broker.config).stdout.replace(f"{broker.config.parent}/", "")
+    return re.findall(r"^warning: (\w+:\d+: .*)", output, re.MULTILINE)
+
+
+INVISIBLE = "has an invisible character, which counts as part of the name"
+HIDDEN = "a name is not in users; it is not shown, since it may be a password"
+
+
+@pytest.mark.parametrize(
+    ("users", "roles", "expected"),
+    [
+        ("shop = hush", "# roles\napp = shop, Shop,", ["roles:2: the user 'Shop' is not in users"]),
+        ("shop = hush", "app = shop\u00a0", ["roles:1: the user 'shop<U+00A0>' is not in users"]),
+        ("shop = hush", "app\u00a0= shop", [f"roles:1: 'app<U+00A0>' {INVISIBLE}"]),
+        (
+            "shop\u00a0hush",
+            "app = shop",
+            [f"users:1: 'shop<U+00A0>' {INVISIBLE}", "roles:1: the user 'shop' is not in users"],
+        ),
+        ("shop = shop", "app = shop,til", ["roles:1: the user 'til' is not in users"]),
+        ("shop = hush", "app = hush", [f"roles:1: {HIDDEN}"]),
+        ("shop = hush", ARTEMIS_USERS, [f"roles:1: {HIDDEN}"]),
+        ("app = shop", "idle = hush\nshop = hush", [f"roles:1: {HIDDEN}", f"roles:2: {HIDDEN}"]),
+    ],
+    ids=["case", "member", "role", "user", "weak-password", "password", "hash", "swapped"],
+)
+def test_a_slip_in_the_users_or_roles_is_warned_of(make_broker, users, roles, expected):
+    broker = with_logins(make_broker, [module("users", "roles")], users=users, roles=roles)
+    assert login_warnings(broker) == expected
+    log = broker.start().log.replace(f"{broker.config.parent}/", "")
+    assert all(warning in log for warning in expected)
+    assert "hush" not in log
+
+
+def test_only_names_that_no_module_knows_are_warned_of(make_broker):
+    modules = [
+        module("subjects", "robots", certificates=True),
+        module("users", "roles"),
+        module("staff", "./roles"),
+        GUEST,
+    ]
+    files = {"subjects": "robot = CN=robot", "robots": "app = robot", "staff": "ann = hush"}
+    roles = "app = robot,shop,ann,visitor"
+    broker = with_logins(make_broker, modules, users="shop = hush", roles=roles, **files)
+    assert login_warnings(broker) == []
+    broker.start()
+    (broker.config.parent / "roles").write_text("app = shop,Ann")
+    assert logs_in(broker, "shop", "hush")
+    broker.wait_for_log("roles:1: the user 'Ann' is not in")
+    assert login_warnings(broker) == ["roles:1: the user 'Ann' is not in users"]
+    (broker.config.parent / "roles").write_text("app = " + ",".join(f"u{n}" for n in range(50)))
+    assert login_warnings(broker)[20:] == ["roles:1: more warnings are left out"]

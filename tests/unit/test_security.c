@@ -266,7 +266,7 @@ static void expect_refusal(struct rig *rig, const char *name, const char *text, 
                            const char *words)
 {
     put_file(rig, name, text);
-    assert_false(security_check(rig->config, &rig->error));
+    assert_false(security_check(rig->config, NULL, NULL, &rig->error));
     assert_null(security_open(&rig->fake.runtime, rig->config, &rig->error));
     assert_int_equal(rig->error.code, code);
     if (strstr(rig->error.text, words) == NULL)
