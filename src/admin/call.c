@@ -5,17 +5,12 @@
 
 #define LOGGED_JSON_BYTES_MAX 600
 
-static bool may_manage(struct session *session, const struct admin_operation *operation, struct str name,
-                       struct error *error)
+/* The narrow permission: view or edit, for this one operation. */
+static bool may_operate(struct session *session, const struct admin_operation *operation, struct str name,
+                        struct error *error)
 {
     const struct config *config = broker_config(session_broker(session));
-    bool manages = session_may(session, PERMISSION_MANAGE, config->management_address, STR(""), error);
-
-    /* With management-message-rbac both permissions are needed, and without it either will do. */
-    if (manages != config->management_message_rbac)
-        return manages;
     struct buf address = {0};
-    struct error refusal;
 
     buf_put_str(&address, config->management_rbac_prefix);
     buf_printf(&address, "%c%s%c", config->wildcards.delimiter, name.len > 0 ? "queue" : "broker",
@@ -26,10 +21,29 @@ static bool may_manage(struct session *session, const struct admin_operation *op
     }
     buf_put_str(&address, str_from(operation->artemis_name));
     bool granted = session_may(session, operation->changes ? PERMISSION_EDIT : PERMISSION_VIEW,
-                               buf_str(&address), STR(""), manages ? error : &refusal);
+                               buf_str(&address), STR(""), error);
 
     buf_free(&address);
     return granted;
+}
+
+static bool may_manage(struct session *session, const struct admin_operation *operation, struct str name,
+                       struct error *error)
+{
+    const struct config *config = broker_config(session_broker(session));
+    bool needs_both = config->management_message_rbac;
+    bool manages = session_may(session, PERMISSION_MANAGE, config->management_address, STR(""), error);
+    struct error narrow;
+
+    if (manages && !needs_both)
+        return true;
+    if (may_operate(session, operation, name, &narrow))
+        return manages || !needs_both;
+    if (manages)
+        return error_set(error, ERROR_DENIED, "%s", narrow.text);
+    return error_set(error, ERROR_DENIED, "%s, %s manage on '%.*s'%s", narrow.text,
+                     needs_both ? "and" : "or else", STR_ARG(config->management_address),
+                     needs_both ? "" : ", which allows every operation");
 }
 
 bool admin_may(struct session *session, const struct admin_operation *operation, struct str queue,

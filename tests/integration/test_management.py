@@ -206,6 +206,24 @@ def test_who_may_do_what(make_broker):
     assert allowed_users(broker, "dlq.retry", queue="work") == {"root", "taker"}
 
 
+def lacking(broker, user, operation, **arguments):
+    with native.connect(broker, user, "secret") as client, pytest.raises(NativeError) as raised:
+        client.manage(operation, **arguments)
+    return str(raised.value).partition("lacks the permission ")[2]
+
+
+def test_a_refusal_names_the_narrowest_permission_first(make_broker):
+    edit, manage = "edit on 'mops.queue.work.pause'", "manage on 'activemq.management'"
+    broker = secured(make_broker)
+    either = f"or else {manage}, which allows every operation"
+    assert lacking(broker, "support", "queue.pause", queue="work") == f"{edit}, {either}"
+    assert lacking(broker, "app", "queue.list") == f"view on 'mops.broker.listQueues', {either}"
+    broker = secured(make_broker, core="<management-message-rbac>true</management-message-rbac>")
+    assert lacking(broker, "support", "queue.pause", queue="work") == f"{edit}, and {manage}"
+    assert lacking(broker, "manager", "queue.pause", queue="work") == edit
+    assert lacking(broker, "support", "queue.list") == manage
+
+
 def test_rbac_needs_both_permissions(make_broker):
     broker = secured(make_broker, core="<management-message-rbac>true</management-message-rbac>")
     assert allowed_users(broker, "queue.list") == {"root"}
