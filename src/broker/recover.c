@@ -182,6 +182,5 @@ bool broker_recover(struct broker *broker, struct error *error)
     forget_unused_bodies(broker);
     idmap_free(&recovery.broken_bodies);
     free(recovery.lost_keys);
-    return whole ||
-           error_wrap(error, "%s (`reprise data check` tells more)", broker->config->journal_directory);
+    return whole || error_wrap(error, "%s", broker->config->journal_directory);
 }

@@ -86,8 +86,8 @@ static int check(struct offline *offline, bool salvage)
     if (!store_check(&options, &summary, &error))
         return cli_fail("%s", error.text);
     if (summary.problems > 0 && !salvage)
-        return cli_fail("%s is damaged; `reprise data check --salvage` keeps what is intact",
-                        offline->directory);
+        return cli_fail("%s is damaged; `reprise data check --salvage %s` keeps what is intact",
+                        offline->directory, offline->path);
     /* Intact bytes must also make sense together. */
     bool ok = offline_open(offline, salvage, &error);
 
@@ -95,7 +95,8 @@ static int check(struct offline *offline, bool salvage)
         ok = offline_save(offline, &error);
     end_repeats();
     if (!ok && error.code == ERROR_DAMAGED)
-        return cli_fail("%s; `reprise data check --salvage` keeps what is intact", error.text);
+        return cli_fail("%s; `reprise data check --salvage %s` keeps what is intact", error.text,
+                        offline->path);
     if (!ok)
         return cli_fail("%s", error.text);
     print_queues(offline->broker);

@@ -16,7 +16,8 @@ bool offline_load(struct offline *offline_r, const struct cli_args *args, const 
     struct config_options options = {.allow_unsupported = true, .report = print_error};
     const char **defines = load_read_options(args, &options);
 
-    *offline_r = (struct offline){.config = config_load(path != NULL ? path : "etc/broker.xml", &options)};
+    *offline_r = (struct offline){.path = path != NULL ? path : "etc/broker.xml"};
+    offline_r->config = config_load(offline_r->path, &options);
     free(defines);
     if (offline_r->config == NULL)
         return false;
@@ -43,6 +44,11 @@ bool offline_open(struct offline *offline, bool salvage, struct error *error)
     loop_refresh_clocks(&offline->loop);
     offline->broker = broker_open(&offline->loop.runtime, &options, error);
     return offline->broker != NULL;
+}
+
+bool offline_open_intact(struct offline *offline, struct error *error)
+{
+    return offline_open(offline, false, error) || data_advise(offline->path, error);
 }
 
 /* Waits for a job or a timer if there is nothing else to do. False once the journal has failed. */

@@ -8,6 +8,7 @@
 
 /* The engine, without listeners. */
 struct offline {
+    const char *path; /* of broker.xml */
     struct config *config;
     char *directory;
     struct loop loop;
@@ -18,6 +19,8 @@ struct offline {
 bool offline_load(struct offline *offline_r, const struct cli_args *args, const char *path);
 /* Replays the journal. Nothing is written before the first turn. */
 bool offline_open(struct offline *offline, bool salvage, struct error *error);
+/* For the commands that cannot mend damage: the error names the one that can. */
+bool offline_open_intact(struct offline *offline, struct error *error);
 /* Stops cleanly, making everything durable. Close every client first. */
 bool offline_save(struct offline *offline, struct error *error);
 /* Follows a successful offline_load. */

@@ -86,3 +86,15 @@ bool data_prepare(const struct config *config, bool start_empty, struct error *e
     free(path);
     return ok;
 }
+
+bool data_advise(const char *config_path, struct error *error)
+{
+    struct error cause = *error;
+    /* A bad sector is damage too, but a wrong owner, which has the same code, is not. */
+    bool unreadable = cause.code == ERROR_IO && strstr(cause.text, strerror(EIO)) != NULL;
+
+    if (cause.code != ERROR_DAMAGED && !unreadable)
+        return false;
+    return error_set(error, cause.code, "%s. Run `reprise data check %s` to see what is damaged", cause.text,
+                     config_path);
+}

@@ -9,5 +9,7 @@ char *data_directory(const struct config *config);
 /* Empties the folder if persistence is off. Otherwise refuses a first start beside an Artemis journal,
  * whose messages would be left behind unnoticed, unless `start_empty`. */
 bool data_prepare(const struct config *config, bool start_empty, struct error *error);
+/* If a broker has failed to open on damaged data, adds what to run next. Returns false. */
+bool data_advise(const char *config_path, struct error *error);
 
 #endif

@@ -289,7 +289,7 @@ static bool server_open_broker(struct server *server, struct error *error)
     protocols_register_formats();
     loop_refresh_clocks(&server->loop);
     server->broker = broker_open(&server->loop.runtime, &options, error);
-    return server->broker != NULL;
+    return server->broker != NULL || data_advise(server->options->path, error);
 }
 
 static bool server_listen_and_serve(struct server *server, struct error *error)

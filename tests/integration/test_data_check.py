@@ -100,6 +100,28 @@ def test_damage_in_the_tail_stops_the_start(filled):
     assert re.search(rf"{path.name} is damaged at offset \d+", result.stderr)
 
 
+@pytest.mark.parametrize(
+    ("pattern", "spoil"),
+    [
+        ("checkpoint", lambda path: path.write_bytes(path.read_bytes().replace(b"work", b"worn"))),
+        ("checkpoint", lambda path: path.write_bytes(b"")),
+        ("checkpoint", lambda path: path.unlink()),
+        ("*.journal", lambda path: path.write_bytes(b"")),
+        ("*.journal", lambda path: path.unlink()),
+    ],
+    ids=["checkpoint-changed", "checkpoint-empty", "checkpoint-gone", "journal-empty", "journal-gone"],
+)
+def test_a_refusal_for_damage_says_what_to_run_next(filled, pattern, spoil):
+    filled.stop()
+    for path in list(folder(filled).glob(pattern)):
+        spoil(path)
+    for command in ["run"], ["data", "exp"]:
+        result = reprise(*command, filled.config, check=False)
+        assert result.returncode == 1
+        assert f"Run `reprise data check {filled.config}`" in result.stderr
+    assert f"`reprise data check --salvage {filled.config}`" in check(filled).stderr
+
+
 def test_a_lost_batch_is_reported_and_the_rest_kept(filled):
     filled.kill()
     path = flip(filled, b"message 0020")

@@ -307,7 +307,7 @@ static int export_all(struct exporter *exporter, const struct cli_args *args)
 
     if (access(exporter->offline.directory, F_OK) != 0)
         return cli_fail("there is no data folder %s", exporter->offline.directory);
-    if (!offline_open(&exporter->offline, false, &error))
+    if (!offline_open_intact(&exporter->offline, &error))
         return cli_fail("%s", error.text);
 
     struct transfer *transfer = transfer_open(exporter->offline.broker);

@@ -424,7 +424,7 @@ static int import_file(struct import *import, bool again)
     if (stat(import->path, &status) == 0 && !S_ISREG(status.st_mode))
         return cli_fail("%s is not a regular file; an import reads its input twice", import->path);
     if (!read_file(import, &import->progress.digest, &error) ||
-        !offline_open(&import->offline, false, &error))
+        !offline_open_intact(&import->offline, &error))
         return cli_fail("%s. Nothing was imported", error.text);
     import->progress.total = import->number;
     import->transfer = transfer_open(import->offline.broker);
