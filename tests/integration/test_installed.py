@@ -7,17 +7,38 @@ import json
 import os
 import subprocess
 
-from harness import wait_until
+import pytest
+
+from harness import TESTS, wait_until
 from harness.broker import BINARY
 from harness.support import HOST, Port, run_tool
 
 
-def test_the_installed_broker_retries_and_dead_letters(tmp_path):
-    prefix, instance, log = tmp_path / "prefix", tmp_path / "instance", tmp_path / "log"
+def make(*arguments):
     outside_make = {
         name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))
     }
-    run_tool(["make", "-s", "-C", BINARY.parent, "install", f"prefix={prefix}"], env=outside_make)
+    return run_tool(["make", "-s", "-C", BINARY.parent, *arguments], env=outside_make).stdout
+
+
+@pytest.mark.skipif(not (TESTS.parent / ".git").exists(), reason="not a clone")
+def test_git_ignores_what_a_build_in_the_top_folder_makes_and_no_source():
+    def git(*arguments):
+        return run_tool(["git", "-C", TESTS.parent, *arguments]).stdout.split()
+
+    lists = (
+        "$(PROGRAMS) $(check_PROGRAMS) $(EXTRA_PROGRAMS) $(LIBRARIES) $(LTLIBRARIES) $(reprise_OBJECTS) "
+        "$(libreprise_la_OBJECTS) $(CLEANFILES) $(CONFIG_HEADER) $(TEST_LOGS)"
+    )
+    made = make(f"--eval=made: ; @echo {lists}", "made").split()
+    assert git("check-ignore", *made) == made
+    assert git("ls-files", "--cached", "--ignored", "--exclude-per-directory=.gitignore") == []
+    assert git("ls-files", "m4"), "aclocal warns in a clone without this folder"
+
+
+def test_the_installed_broker_retries_and_dead_letters(tmp_path):
+    prefix, instance, log = tmp_path / "prefix", tmp_path / "instance", tmp_path / "log"
+    make("install", f"prefix={prefix}")
     program, port = prefix / "bin" / "reprise", Port()
     login = ["--user", "admin", "--password", "secret"]
 
