@@ -1,6 +1,7 @@
 /* Turns the name that a producer or a consumer gives into an address or a queue, creating what the settings
  * and its permissions allow. */
 #include "broker/internal.h"
+#include "message/full_name.h"
 
 static struct queue *queue_auto_create(struct session *session, struct queue_spec spec, struct error *error)
 {
@@ -106,7 +107,8 @@ bool destination_resolve(struct session *session, struct str name, enum routing 
     *destination_r = (struct destination){.address = name, .node = address_find(broker, name)};
     if (destination_r->node != NULL)
         prefetch_object(destination_r->node, sizeof(struct node));
-    if (destination_r->node == NULL && str_cut(name, STR("::"), &destination_r->address, &queue_name))
+    if (destination_r->node == NULL &&
+        str_cut(name, FULL_NAME_SEPARATOR, &destination_r->address, &queue_name))
         destination_r->node = address_find(broker, destination_r->address);
     if (destination_r->node == NULL && !name_check(destination_r->address, "address", error))
         return false;
@@ -223,7 +225,7 @@ struct queue *queue_for_subscription(struct session *session, const struct subsc
 {
     struct broker *broker = session_broker(session);
     struct queue_spec spec = {.routing = subscription->routing, .attributes = subscription->attributes};
-    bool qualified = str_cut(subscription->destination, STR("::"), &spec.address, &spec.name);
+    bool qualified = str_cut(subscription->destination, FULL_NAME_SEPARATOR, &spec.address, &spec.name);
     struct queue *queue = qualified ? NULL : anycast_queue(broker, spec.address);
 
     *filter_r = subscription->filter;

@@ -1,5 +1,6 @@
 /* Queues come and go. */
 #include "broker/internal.h"
+#include "message/full_name.h"
 
 #include <inttypes.h>
 
@@ -11,12 +12,13 @@ static struct queue *queue_of(struct tree_node *by_id)
 struct queue *queue_find(struct broker *broker, struct str name)
 {
     struct queue *queue = map_get(&broker->queues, name);
-    struct str address;
 
-    if (queue != NULL || !str_cut(name, STR("::"), &address, &name))
+    if (queue != NULL)
         return queue;
-    queue = map_get(&broker->queues, name);
-    return queue != NULL && str_eq(queue->spec.address, address) ? queue : NULL;
+    struct full_name parts = full_name_cut(name);
+
+    queue = parts.qualified ? map_get(&broker->queues, parts.queue) : NULL;
+    return queue != NULL && str_eq(queue->spec.address, parts.address) ? queue : NULL;
 }
 
 struct queue *queue_by_id(const struct broker *broker, uint64_t id)

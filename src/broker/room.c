@@ -1,5 +1,6 @@
 /* Limits of size, and the producers that wait for them. */
 #include "broker/internal.h"
+#include "message/full_name.h"
 
 /* Where Artemis's paging, and so its page limits, would start with its stock heap. */
 #define PAGING_BYTES_DEFAULT ((int64_t)1 << 30)
@@ -111,12 +112,10 @@ bool queue_refuses(const struct queue *queue, const struct message *message)
 
 static enum room room_at(struct broker *broker, struct str name)
 {
-    struct str queue;
-
     if (name.len == 0)
         return store_busy(broker->store) || store_space(broker->store) != STORE_SPACE_OK ? ROOM_WAIT
                                                                                          : ROOM_FREE;
-    str_cut(name, STR("::"), &name, &queue);
+    name = full_name_cut(name).address;
 
     const struct node *address = address_find(broker, name);
     enum full_policy policy = address != NULL ? address_fullness(address, NULL) : FULL_PAGE;

@@ -1,5 +1,6 @@
 /* Finds the queues for a message: through addresses, their wildcards and diverts, or through exchanges. */
 #include "broker/internal.h"
+#include "message/full_name.h"
 
 /* Passes a message through the addresses that match one name. */
 struct address_walk {
@@ -97,17 +98,14 @@ static void route_through_divert(struct route *route, struct divert *divert, str
 {
     divert->routing = true;
     for (size_t i = 0; i < divert->config.forwarding_addresses.count; i++) {
-        struct str address;
-        struct str queue_name;
-        bool to_queue =
-            str_cut(divert->config.forwarding_addresses.items[i], STR("::"), &address, &queue_name);
-        struct message *copy = letter_for_divert(route->broker, message, divert, address);
-        struct queue *queue = to_queue ? map_get(&route->broker->queues, queue_name) : NULL;
+        struct full_name to = full_name_cut(divert->config.forwarding_addresses.items[i]);
+        struct message *copy = letter_for_divert(route->broker, message, divert, to.address);
+        struct queue *queue = to.qualified ? map_get(&route->broker->queues, to.queue) : NULL;
 
         if (queue != NULL)
             route_to_queue(route, queue, copy);
-        else if (!to_queue)
-            route_to_address(route, address_find(route->broker, address), copy);
+        else if (!to.qualified)
+            route_to_address(route, address_find(route->broker, to.address), copy);
         message_unref(&copy);
     }
     divert->routing = false;

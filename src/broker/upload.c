@@ -1,6 +1,7 @@
 /* Takes a large body in, and cuts it into chunks. */
 #include "base/utf.h"
 #include "broker/internal.h"
+#include "message/full_name.h"
 
 #define CLIENT_UPLOADS_MAX 256
 
@@ -19,10 +20,9 @@ struct upload {
 struct upload *upload_open(struct session *session, struct str address, bool text, struct error *error)
 {
     struct client *client = session->client;
-    struct str queue;
+    struct full_name to = full_name_cut(address);
 
-    str_cut(address, STR("::"), &address, &queue);
-    if (address.len > 0 && !session_may(session, PERMISSION_SEND, address, queue, error))
+    if (to.address.len > 0 && !session_may(session, PERMISSION_SEND, to.address, to.queue, error))
         return NULL;
     if (client->upload_count >= CLIENT_UPLOADS_MAX) {
         error_set(error, ERROR_LIMIT, "a connection may send at most %d large messages at once",

@@ -2,6 +2,7 @@
 #include "base/utf.h"
 #include "cli/load.h"
 #include "config/explain.h"
+#include "message/full_name.h"
 #include "security/security.h"
 #include "server/acceptors.h"
 
@@ -154,10 +155,9 @@ static uint32_t waits_listed(const struct retry_settings *retry)
 
 static const struct security_setting *security_of(const struct config *config, struct str name)
 {
-    struct str queue;
+    struct full_name parts = full_name_cut(name);
 
-    str_cut(name, STR("::"), &name, &queue);
-    return config_security(config, name, queue);
+    return config_security(config, parts.address, parts.queue);
 }
 
 static json_t *describe(const struct config *config, struct str address)

@@ -1,6 +1,7 @@
 #include "cli/messaging.h"
 
 #include "base/clock.h"
+#include "message/full_name.h"
 
 #include <signal.h>
 
@@ -27,7 +28,7 @@ const char *messaging_destination(const struct cli_args *args, const char *other
         }
     }
     /* A full name picks its queue, of whichever type. */
-    *routing_r = strstr(destination, "::") != NULL ? RP_ANY_ROUTING : RP_ANYCAST;
+    *routing_r = full_name_cut(str_from(destination)).qualified ? RP_ANY_ROUTING : RP_ANYCAST;
     return destination;
 }
 

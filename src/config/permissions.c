@@ -1,5 +1,6 @@
 /* Security-settings and resource limits. */
 #include "config/loader.h"
+#include "message/full_name.h"
 
 struct role_list {
     struct str *items;
@@ -100,15 +101,14 @@ const struct security_setting *config_security(const struct config *config, stru
     const struct match_table *table = &config->private->security_settings;
     const struct match *match = NULL;
     struct buf scratch = {0};
-    struct str rest;
 
-    str_cut(address, STR("::"), &address, &rest);
+    address = full_name_cut(address).address;
     if (queue.len > 0 && map_count(&table->exact) > 0) {
-        struct str before;
+        struct full_name parts = full_name_cut(queue);
 
         buf_put_str(&scratch, address);
-        buf_put_str(&scratch, STR("::"));
-        buf_put_str(&scratch, str_cut(queue, STR("::"), &before, &rest) ? rest : queue);
+        buf_put_str(&scratch, FULL_NAME_SEPARATOR);
+        buf_put_str(&scratch, parts.qualified ? parts.queue : queue);
         match = map_get(&table->exact, buf_str(&scratch));
         scratch.len = 0;
     }

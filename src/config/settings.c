@@ -2,6 +2,7 @@
 #include "base/uuid.h"
 #include "config/explain.h"
 #include "config/loader.h"
+#include "message/full_name.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -44,14 +45,6 @@ struct str settings_key(const struct config *config, struct str name, struct buf
     return buf_str(scratch);
 }
 
-static struct str without_queue(struct str name)
-{
-    struct str queue;
-
-    str_cut(name, STR("::"), &name, &queue);
-    return name;
-}
-
 static void prepare_match(struct loader *loader, struct match *match, bool for_security)
 {
     const struct wildcards *wildcards = &loader->config->wildcards;
@@ -64,8 +57,8 @@ static void prepare_match(struct loader *loader, struct match *match, bool for_s
                      key.ptr[key.len - 1] == markers.ptr[1];
     if (match->literal)
         key = str_make(key.ptr + 1, key.len - 2);
-    if (!for_security && without_queue(key).len != key.len) {
-        key = without_queue(key);
+    if (!for_security && full_name_cut(key).qualified) {
+        key = full_name_cut(key).address;
         loader_report(loader, FINDING_WARNING, match->node,
                       "settings belong to addresses, so this applies to every queue of \"%.*s\"",
                       STR_ARG(key));
@@ -80,7 +73,7 @@ static void prepare_match(struct loader *loader, struct match *match, bool for_s
         return;
     }
     match->wild = !match->literal && pattern_is_wild(key, wildcards);
-    if (match->wild && without_queue(key).len != key.len) {
+    if (match->wild && full_name_cut(key).qualified) {
         match->wild = false;
         loader_report(
             loader, FINDING_WARNING, match->node,
@@ -168,7 +161,7 @@ void settings_origins(const struct config *config, const struct layer *layer, st
                       bool with_wild, const struct node *origins_r[RULES_MAX])
 {
     struct buf scratch = {0};
-    struct str key = settings_key(config, without_queue(address), &scratch);
+    struct str key = settings_key(config, full_name_cut(address).address, &scratch);
     struct match_list fitting = match_table_find(&layer->matches, key);
 
     for (size_t i = 0; layer->rules[i].name != NULL; i++)

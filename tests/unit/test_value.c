@@ -1,5 +1,6 @@
 /* Values and content: their encoding, comparison and text. */
 #include "message/content.h"
+#include "message/full_name.h"
 #include "message/json.h"
 
 #include <math.h>
@@ -219,6 +220,26 @@ static void a_peers_text_must_be_utf8_but_stored_text_need_not(void **state)
     arena_free(&arena);
 }
 
+static void a_full_name_is_cut_at_its_first_separator(void **state)
+{
+    static const struct {
+        const char *name, *address, *queue;
+        bool qualified;
+    } cases[] = {
+        {"a::q", "a", "q", true}, {"a::q::r", "a", "q::r", true}, {"a::", "a", "", true},
+        {"::q", "", "q", true},   {"a:q", "a:q", "", false},      {"", "", "", false},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct full_name parts = full_name_cut(str_from(cases[i].name));
+
+        assert_true(str_is(parts.address, cases[i].address));
+        assert_true(str_is(parts.queue, cases[i].queue));
+        assert_int_equal(parts.qualified, cases[i].qualified);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -228,6 +249,7 @@ int main(void)
         cmocka_unit_test(equality_ignores_width_and_order),
         cmocka_unit_test(content_survives_with_every_kind_of_body),
         cmocka_unit_test(a_peers_text_must_be_utf8_but_stored_text_need_not),
+        cmocka_unit_test(a_full_name_is_cut_at_its_first_separator),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

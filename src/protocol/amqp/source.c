@@ -1,6 +1,7 @@
 /* A consumer's source: its filters, and the queue or the subscription that it means. */
 #include "broker/router.h"
 #include "message/filter.h"
+#include "message/full_name.h"
 #include "protocol/amqp/terminus.h"
 
 #define DURABLE_UNSETTLED_STATE 2
@@ -30,9 +31,9 @@ static bool filter_found(const struct applied_filter *filter)
 
 static bool source_is_topic(struct broker *broker, const struct terminus *source)
 {
-    struct str address, queue;
+    struct str address = source->address;
 
-    if (str_cut(source->address, STR("::"), &address, &queue))
+    if (full_name_cut(address).qualified)
         return false;
     if (source->routing != ROUTING_UNSET)
         return source->routing == ROUTING_MULTICAST;

@@ -1,8 +1,8 @@
 /* Queues and addresses: their names, creation and deletion. */
 #include "broker/router.h"
+#include "message/full_name.h"
 #include "protocol/core/channel.h"
 
-#define FQQN_SEPARATOR STR("::")
 #define ROUTING_TYPES_MAX 16
 
 /* The optional fields that end a request for a queue, in their order. */
@@ -41,17 +41,14 @@ struct str core_bare_name(struct core_channel *channel, struct str name, enum ro
 
 struct str core_address_part(struct str name)
 {
-    struct str address, queue;
-
-    str_cut(name, FQQN_SEPARATOR, &address, &queue);
-    return address;
+    return full_name_cut(name).address;
 }
 
 struct str core_queue_part(struct str name)
 {
-    struct str address, queue;
+    struct full_name parts = full_name_cut(name);
 
-    return str_cut(name, FQQN_SEPARATOR, &address, &queue) ? queue : name;
+    return parts.qualified ? parts.queue : name;
 }
 
 struct queue *core_find_queue(struct core_channel *channel, struct str name)

@@ -2,6 +2,7 @@
  * others can still be read. */
 #include "broker/large.h"
 #include "broker/send.h"
+#include "message/full_name.h"
 #include "protocol/native/native.h"
 
 /* A PUBLISH whose body begins later than this is taken whole. */
@@ -30,15 +31,6 @@ static void refuse(struct native *native, const struct wire_frame *publish, cons
     native_put_error(native, WIRE_REFUSED, publish->id, error);
     if ((publish->flags & WIRE_TRANSACTED) && native->transaction != NULL)
         transaction_doom(native->transaction, error);
-}
-
-static struct str without_queue(struct str destination)
-{
-    struct str address;
-    struct str queue;
-
-    str_cut(destination, STR("::"), &address, &queue);
-    return address;
 }
 
 static struct str destination_of(struct native *native, const struct wire_frame *publish,
@@ -82,7 +74,7 @@ static void send_message(struct native *native, const struct wire_frame *publish
 
     if (wait) {
         str_free(&native->full_address);
-        native->full_address = str_dup(without_queue(send.headers.address));
+        native->full_address = str_dup(full_name_cut(send.headers.address).address);
         set_blocked(native, true);
     }
     if (unwanted)

@@ -1,6 +1,7 @@
 /* What a destination means: as in Artemis, and with rabbitmq-destinations as in RabbitMQ too. */
 #include "base/uuid.h"
 #include "broker/router.h"
+#include "message/full_name.h"
 #include "protocol/jms.h"
 #include "protocol/stomp/state.h"
 
@@ -70,12 +71,8 @@ static struct stomp_destination parse_prefix(const struct stomp *stomp, struct s
  * for RabbitMQ's ways. */
 static void resolve_name(const struct stomp *stomp, struct stomp_destination *destination)
 {
-    struct str address;
-    struct str queue;
-
     if (destination->target != STOMP_TO_ADDRESS || destination->routing == ROUTING_MULTICAST ||
-        address_find(stomp->broker, destination->name) != NULL ||
-        str_cut(destination->name, STR("::"), &address, &queue))
+        address_find(stomp->broker, destination->name) != NULL || full_name_cut(destination->name).qualified)
         return;
     if (queue_find(stomp->broker, destination->name) != NULL) {
         destination->target = STOMP_TO_QUEUE;
