@@ -212,11 +212,14 @@ uint64_t backlog_skip(struct backlog *backlog, uint64_t key, uint16_t print, boo
     struct block *block = print != 0 ? block_from(backlog, key) : NULL;
 
     for (int left = BLOCKS_SKIPPED_AT_ONCE; left > 0 && block != NULL; left--) {
+        uint64_t from = key;
+
         if (key_level(block->node.key) != key_level(key) || !block_skip(block, &key, print))
             break;
         struct block *next = block_from(backlog, block->node.key + 1);
 
-        if (leaving && block->opened != NULL && block->prints != NULL &&
+        /* Only once for each cursor, or it would undo another reader's loads for ever. */
+        if (leaving && key != from && next != NULL && block->opened != NULL && block->prints != NULL &&
             (backlog->broker->entries > OPEN_ENTRIES_MAX || block_allowance(backlog->broker, block) == 0))
             block_pack(backlog, block);
         block = next;
