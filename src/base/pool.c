@@ -8,11 +8,16 @@
 #define CLASS_STEP 16
 #define CLASS_BASE 8
 #define CLASS_COUNT 300
-
-#ifdef __SANITIZE_ADDRESS__
-#define KEPT_BYTES_MAX 0 /* reuse would hide a use after free */
-#else
 #define KEPT_BYTES_MAX (2 * MIB)
+
+/* Reuse would hide a use after free from AddressSanitizer, and rounding up an overrun. */
+#ifndef __has_feature
+#define __has_feature(name) 0 /* NOLINT(bugprone-reserved-identifier) */
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#define POOLED_BYTES_MAX 0
+#else
+#define POOLED_BYTES_MAX ((CLASS_COUNT - 1) * CLASS_STEP + CLASS_BASE)
 #endif
 
 struct spare {
@@ -34,8 +39,10 @@ static size_t class_bytes(size_t index)
 
 void *pool_alloc(size_t size)
 {
+    if (size > POOLED_BYTES_MAX)
+        return xmalloc(size);
     size_t index = class_of(size);
-    struct spare *spare = index < CLASS_COUNT ? spares[index] : NULL;
+    struct spare *spare = spares[index];
 
     if (spare == NULL)
         return xmalloc(class_bytes(index));
@@ -50,7 +57,7 @@ void pool_free(void *memory, size_t size)
     size_t index = class_of(size);
     struct spare *spare = memory;
 
-    if (index >= CLASS_COUNT || kept_bytes + class_bytes(index) > KEPT_BYTES_MAX) {
+    if (size > POOLED_BYTES_MAX || kept_bytes + class_bytes(index) > KEPT_BYTES_MAX) {
         free(memory);
         return;
     }
