@@ -111,6 +111,8 @@ void chunks_free(struct broker *broker, struct chunks *chunks);
 /* For a message that has just got its blob. */
 void large_store(struct broker *broker, const struct message *message);
 void downloads_run(struct broker *broker);
+/* A reader that has stopped must not keep in memory what the store has too. */
+void downloads_drop_idle(struct broker *broker);
 void downloads_free_all(struct broker *broker);
 
 /* queue.c and policy.c */

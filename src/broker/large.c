@@ -8,6 +8,7 @@ struct download {
     struct list due_link;    /* its next chunk is in memory */
     struct message *message; /* the original; NULL once it is closed */
     size_t next;
+    bool moved; /* since the last downloads_drop_idle */
     bool reading;
     download_chunk *deliver;
     void *context;
@@ -90,9 +91,11 @@ struct download *download_open(struct broker *broker, struct message *message, d
     *download =
         (struct download){.broker = broker,
                           .message = message_ref(message->original != NULL ? message->original : message),
+                          .moved = true,
                           .deliver = deliver,
                           .context = context};
     list_append(&broker->downloads, &download->link);
+    upkeep_watch_blocks(broker);
     return download;
 }
 
@@ -126,6 +129,7 @@ static bool download_ended(const struct download *download)
 static void hand_chunk(struct download *download, struct str chunk)
 {
     download->next++;
+    download->moved = true;
     download->deliver(download->context, chunk, download_ended(download), NULL);
 }
 
@@ -181,6 +185,15 @@ void downloads_run(struct broker *broker)
         if (next + 1 == message->chunks->count)
             chunks_drop_stored(broker, message->chunks);
         message_unref(&message);
+    }
+}
+
+void downloads_drop_idle(struct broker *broker)
+{
+    list_each (download, &broker->downloads, struct download, link) {
+        if (!download->moved && download->message != NULL && download->message->chunks != NULL)
+            chunks_drop_stored(broker, download->message->chunks);
+        download->moved = false;
     }
 }
 

@@ -10,7 +10,8 @@ static void pack_blocks(struct timer *timer)
     struct broker *broker = CONTAINER_OF(timer, struct broker, blocks_timer);
 
     blocks_pack_idle(broker);
-    if (!list_empty(&broker->open_blocks))
+    downloads_drop_idle(broker);
+    if (!list_empty(&broker->open_blocks) || !list_empty(&broker->downloads))
         upkeep_watch_blocks(broker);
 }
 

@@ -1,6 +1,7 @@
 /* The limits that take too long to reach through a socket, at the limit and one beyond. */
 #include "broker_rig.h"
 
+#include "broker/internal.h"
 #include "broker/large.h"
 
 static void test_a_connection_has_at_most_256_uploads(void **state)
@@ -84,6 +85,42 @@ static void test_a_consumer_holds_at_most_a_million_messages(void **state)
     rig_close(rig);
 }
 
+static void count_chunk(void *bytes, struct str chunk, bool last, const struct error *error)
+{
+    (void)last;
+    assert_null(error);
+    *(size_t *)bytes += chunk.len;
+}
+
+static void test_a_durable_large_body_stays_in_memory_only_while_its_reader_moves(void **state)
+{
+    static const char piece[CHUNK_BYTES];
+    struct rig *rig = rig_open("", "", 0);
+    struct worker *worker = worker_open(rig, "q", 1);
+    struct send send = rig_message("q", 1);
+    uint64_t reads = fake_disk_reads(rig->disk);
+    struct error error;
+    size_t bytes = 0;
+
+    (void)state;
+    send.upload = upload_open(rig->session, STR("q"), false, &error);
+    for (int i = 0; i < 8; i++)
+        assert_true(upload_write(send.upload, str_make(piece, sizeof(piece)), &error));
+    rig_send(rig, send);
+    struct download *download =
+        download_open(rig->broker, worker_oldest(worker)->message, count_chunk, &bytes);
+
+    for (int i = 0; i < 8; i++) {
+        download_next(download);
+        rig_advance(rig, i == 3 ? 2000 : 300);
+        assert_int_equal(fake_disk_reads(rig->disk) > reads, i > 3);
+        assert_int_equal(rig->broker->memory < CHUNK_BYTES, i >= 3);
+    }
+    assert_int_equal(bytes, 8 * CHUNK_BYTES);
+    download_close(&download);
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -91,6 +128,7 @@ int main(void)
         cmocka_unit_test(test_the_broker_holds_at_most_100000_branches),
         cmocka_unit_test(test_a_consumer_holds_at_most_256_mib),
         cmocka_unit_test(test_a_consumer_holds_at_most_a_million_messages),
+        cmocka_unit_test(test_a_durable_large_body_stays_in_memory_only_while_its_reader_moves),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
