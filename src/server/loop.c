@@ -93,7 +93,7 @@ static bool loop_dispose_of_kept(struct loop *loop, bool idle)
     struct job *job = loop->kept;
 
     loop->kept = NULL;
-    if (!idle || loop->stand_in == NULL) {
+    if (!idle) {
         lanes_submit(loop->lanes, LANE_JOURNAL, job);
         return false;
     }

@@ -31,6 +31,7 @@ struct server {
     struct http *http;
     ev_signal signals[COUNT_OF(handled_signals)];
     bool stop_wanted;
+    bool stopping;
     bool reload_wanted;
     struct timer refresh_timer;
     struct timer trim_timer;
@@ -188,8 +189,22 @@ static void server_check_journal(const struct server *server)
     _exit(EXIT_FAILURE);
 }
 
+static void server_begin_stop(struct server *server)
+{
+    server->stopping = true;
+    notify_manager("STOPPING=1");
+    timer_stop(&server->loop.runtime, &server->refresh_timer);
+    timer_stop(&server->loop.runtime, &server->trim_timer);
+    broker_stop(server->broker);
+    listeners_close(server);
+}
+
 static void server_turn(struct server *server)
 {
+    if (server->reload_wanted && !server->stopping)
+        server_reload(server);
+    if (server->stop_wanted && !server->stopping)
+        server_begin_stop(server);
     driver_turn(server->peers.driver);
     server_check_journal(server);
     peers_flush(&server->peers);
@@ -203,29 +218,19 @@ static void server_poll_and_turn(void *context)
     server_turn(server);
 }
 
-static void server_serve(struct server *server)
+static bool server_stopped(const struct server *server)
 {
-    for (bool may_sleep = false; !server->stop_wanted; may_sleep = !peers_have_work(&server->peers)) {
-        loop_poll(&server->loop, may_sleep);
-        if (server->reload_wanted)
-            server_reload(server);
-        server_turn(server);
-    }
+    return server->stopping && server->peers.count == 0 && broker_stopped(server->broker) &&
+           lanes_idle(server->loop.lanes);
 }
 
-static void server_stop(struct server *server)
+static void server_serve(struct server *server)
 {
-    notify_manager("STOPPING=1");
-    stand_in_close(&server->loop.stand_in);
-    timer_stop(&server->loop.runtime, &server->refresh_timer);
-    timer_stop(&server->loop.runtime, &server->trim_timer);
-    broker_stop(server->broker);
-    listeners_close(server);
+    server->loop.stand_in = stand_in_open(server->loop.ev, server_poll_and_turn, server);
     server_turn(server);
-    while (server->peers.count > 0 || !broker_stopped(server->broker) || !lanes_idle(server->loop.lanes))
+    while (!server_stopped(server))
         server_poll_and_turn(server);
-    peers_close(&server->peers);
-    broker_close(&server->broker);
+    stand_in_close(&server->loop.stand_in);
 }
 
 static void server_on_signal(struct ev_loop *ev, ev_signal *watcher, int events)
@@ -297,7 +302,6 @@ static bool server_listen_and_serve(struct server *server, struct error *error)
     peers_open(&server->peers, &server->loop, server->broker);
     acceptors_init(&server->acceptors, &server->peers, server->descriptors);
     server->http = http_open(&server->loop, server->broker);
-    server->loop.stand_in = stand_in_open(server->loop.ev, server_poll_and_turn, server);
     bool listening = listeners_prepare(server, server->config, error);
 
     if (listening) {
@@ -306,9 +310,11 @@ static bool server_listen_and_serve(struct server *server, struct error *error)
         server_schedule_refresh(server);
         log_info("ready");
         notify_manager("READY=1");
-        server_serve(server);
     }
-    server_stop(server);
+    server->stop_wanted = !listening;
+    server_serve(server);
+    peers_close(&server->peers);
+    broker_close(&server->broker);
     return listening;
 }
 
