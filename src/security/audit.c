@@ -17,9 +17,7 @@ struct audit {
 
     /* For a roles file. */
     const char *users_path;
-    struct map users;   /* all to whom it can give a role */
-    struct map secrets; /* of every users file, cut at commas as a list of names is */
-    bool has_secrets;   /* it may be a users file, or have a line of one */
+    struct map users; /* all to whom it can give a role */
 };
 
 static bool same_file(const char *a, const char *b)
@@ -49,21 +47,13 @@ static bool is_invisible(uint32_t c)
            (c >= 0x2028 && c <= 0x202F) || c == 0x205F || c == 0x2060 || c == 0x3000 || c == 0xFEFF;
 }
 
-/* With `cut`, it ends at the first invisible character. Returns whether there is one. */
-static bool put_name(struct buf *out, struct str name, bool cut)
+static struct str visible_start(struct str name)
 {
-    bool found = false;
+    size_t length = 0;
 
-    for (name = str_shorten(name, NAME_SHOWN_BYTES_MAX); name.len > 0 && !(cut && found);) {
-        uint32_t c = utf8_take(&name);
-
-        found |= is_invisible(c);
-        if (is_invisible(c))
-            buf_printf(out, "<U+%04X>", c);
-        else
-            utf8_put(out, c);
-    }
-    return found;
+    for (struct str rest = name; rest.len > 0 && !is_invisible(utf8_take(&rest));)
+        length = name.len - rest.len;
+    return str_make(name.ptr, length);
 }
 
 /* Takes over `text`. */
@@ -80,57 +70,34 @@ static void report(struct audit *audit, int line, char *text)
 
 static void check_key(void *audit, struct str key, struct str value, int line)
 {
-    struct buf shown = {0};
+    /* Where the character was meant to end the key, a password follows it. */
+    struct str shown = visible_start(key);
+    struct str rest = str_skip(key, shown.len);
 
     (void)value;
-    /* Where the character was meant to end the key, a password follows it. */
-    if (put_name(&shown, key, true))
+    if (rest.len > 0)
         report(audit, line,
-               xasprintf("'%.*s' has an invisible character, which counts as part of the name",
-                         STR_ARG(buf_str(&shown))));
-    buf_free(&shown);
+               xasprintf("'%.*s<U+%04X>' has an invisible character, which counts as part of the name",
+                         STR_ARG(str_shorten(shown, NAME_SHOWN_BYTES_MAX)), utf8_take(&rest)));
 }
 
-static void look_for_secrets(void *context, struct str role, struct str members, int line)
+/* By its place, since a line that was meant for the users file has a password there. */
+static void report_stranger(struct audit *audit, struct str name, int place, int line)
 {
-    struct audit *audit = context;
-    /* If the two files are swapped, the "passwords" are lists of this file's keys. */
-    bool swapped = map_get(&audit->secrets, role) != NULL;
-    struct str before;
-    struct str after;
-
-    (void)line;
-    for (struct str name; take_name(&members, &name);) {
-        if (map_get(&audit->users, name) == NULL)
-            audit->has_secrets |= swapped || map_get(&audit->secrets, name) != NULL ||
-                                  str_cut(name, STR("ENC("), &before, &after);
-    }
-}
-
-static void report_stranger(struct audit *audit, struct str name, int line)
-{
-    struct buf shown = {0};
-
-    if (audit->has_secrets) {
-        report(
-            audit, line,
-            xasprintf("a name is not in %s; it is not shown, since it may be a password", audit->users_path));
-        return;
-    }
-    put_name(&shown, name, false);
     report(audit, line,
-           xasprintf("the user '%.*s' is not in %s", STR_ARG(buf_str(&shown)), audit->users_path));
-    buf_free(&shown);
+           xasprintf("user %d of this role is not in %s; %s", place, audit->users_path,
+                     visible_start(name).len < name.len ? "it has an invisible character" : "case counts"));
 }
 
 static void check_role(void *context, struct str role, struct str members, int line)
 {
     struct audit *audit = context;
+    struct str name;
 
     check_key(audit, role, members, line);
-    for (struct str name; take_name(&members, &name);) {
+    for (int place = 1; take_name(&members, &name); place++) {
         if (map_get(&audit->users, name) == NULL)
-            report_stranger(audit, name, line);
+            report_stranger(audit, name, place, line);
     }
 }
 
@@ -146,23 +113,11 @@ static void add_users(struct audit *audit, const struct module *module)
         map_put(&audit->users, account->name, audit);
 }
 
-static void add_secrets(struct audit *audit, const struct module *module)
-{
-    const struct account *account;
-
-    map_each (account, &module->accounts->users) {
-        for (struct str rest = account->secret, piece; take_name(&rest, &piece);)
-            map_put(&audit->secrets, piece, audit);
-    }
-}
-
 static void survey_domain(struct audit *audit, const struct domain *domain)
 {
     for (size_t i = 0; i < domain->module_count; i++) {
         const struct module *module = &domain->modules[i];
 
-        if (module->kind == MODULE_PROPERTIES)
-            add_secrets(audit, module);
         if (!same_file(module->roles_path, audit->path))
             continue;
         /* A properties module also gives roles to those whom earlier modules recognise. */
@@ -178,10 +133,8 @@ static void audit_roles(struct audit *audit, const struct realm *realm, struct s
 {
     for (const struct domain *domain = realm->domains; domain != NULL; domain = domain->next)
         survey_domain(audit, domain);
-    properties_parse(text, look_for_secrets, audit);
     properties_parse(text, check_role, audit);
     map_free(&audit->users);
-    map_free(&audit->secrets);
 }
 
 /* So that a file which several modules share is judged once. */

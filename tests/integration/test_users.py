@@ -183,26 +183,23 @@ def login_warnings(broker):
 
 
 INVISIBLE = "has an invisible character, which counts as part of the name"
-HIDDEN = "a name is not in users; it is not shown, since it may be a password"
+
+
+def stranger(line, place=1, hint="case counts"):
+    return f"roles:{line}: user {place} of this role is not in users; {hint}"
 
 
 @pytest.mark.parametrize(
     ("users", "roles", "expected"),
     [
-        ("shop = hush", "# roles\napp = shop, Shop,", ["roles:2: the user 'Shop' is not in users"]),
-        ("shop = hush", "app = shop\u00a0", ["roles:1: the user 'shop<U+00A0>' is not in users"]),
+        ("shop = hush", "# roles\napp = shop, Shop,", [stranger(2, 2)]),
+        ("shop = hush", "app = shop\u00a0", [stranger(1, hint="it has an invisible character")]),
         ("shop = hush", "app\u00a0= shop", [f"roles:1: 'app<U+00A0>' {INVISIBLE}"]),
-        (
-            "shop\u00a0hush",
-            "app = shop",
-            [f"users:1: 'shop<U+00A0>' {INVISIBLE}", "roles:1: the user 'shop' is not in users"],
-        ),
-        ("shop = shop", "app = shop,til", ["roles:1: the user 'til' is not in users"]),
-        ("shop = hush", "app = hush", [f"roles:1: {HIDDEN}"]),
-        ("shop = hush", ARTEMIS_USERS, [f"roles:1: {HIDDEN}"]),
-        ("app = shop", "idle = hush\nshop = hush", [f"roles:1: {HIDDEN}", f"roles:2: {HIDDEN}"]),
+        ("shop\u00a0hush", "app = shop", [f"users:1: 'shop<U+00A0>' {INVISIBLE}", stranger(1)]),
+        ("shop = other", "ann = hush", [stranger(1)]),
+        ("app = shop", "idle = hush\nshop = hush", [stranger(1), stranger(2)]),
     ],
-    ids=["case", "member", "role", "user", "weak-password", "password", "hash", "swapped"],
+    ids=["case", "member", "role", "user", "password", "swapped"],
 )
 def test_a_slip_in_the_users_or_roles_is_warned_of(make_broker, users, roles, expected):
     broker = with_logins(make_broker, [module("users", "roles")], users=users, roles=roles)
@@ -226,7 +223,7 @@ def test_only_names_that_no_module_knows_are_warned_of(make_broker):
     broker.start()
     (broker.config.parent / "roles").write_text("app = shop,Ann")
     assert logs_in(broker, "shop", "hush")
-    broker.wait_for_log("roles:1: the user 'Ann' is not in")
-    assert login_warnings(broker) == ["roles:1: the user 'Ann' is not in users"]
+    broker.wait_for_log("roles:1: user 2 of this role is not in")
+    assert login_warnings(broker) == [stranger(1, 2)]
     (broker.config.parent / "roles").write_text("app = " + ",".join(f"u{n}" for n in range(50)))
     assert login_warnings(broker)[20:] == ["roles:1: more warnings are left out"]
