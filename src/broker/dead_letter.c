@@ -237,7 +237,7 @@ static void log_dead_letter(struct queue *queue, enum cause cause, const struct 
 
     if (!log_limit_allows(queue->broker, limit))
         return;
-    log_warning("dead letter from %.*s to %.*s, cause: %s (%" PRIu64 " others since the last such line)",
+    log_warning("dead letter from %.*s to %.*s, cause: %s (%" PRIu64 " more since the last such line)",
                 STR_ARG(queue->spec.name), STR_ARG(target->spec.name), cause_name(cause), limit->skipped);
     limit->skipped = 0;
 }

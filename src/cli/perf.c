@@ -207,8 +207,8 @@ static int run_perf(const struct cli_args *args)
     if (status == CLI_OK || result->sent + result->acknowledged > 0)
         (cli_flag(args, "json") ? report_json : report_table)(&plan, result);
     if (status == CLI_OK && result->duplicates + result->missing > 0)
-        status = cli_fail("%" PRId64 " messages came twice, and %" PRId64 " never came", result->duplicates,
-                          result->missing);
+        status = cli_fail("%" PRId64 " message%s came twice, and %" PRId64 " never came", result->duplicates,
+                          plural((uint64_t)result->duplicates), result->missing);
     free(result);
     pairs_free(&properties);
     return status;
