@@ -32,6 +32,8 @@ WARM_JIT_CORES = 0.15
 WARM_UP_RUNS_FIRST, WARM_UP_RUNS_LATER = 14, 3
 # From this share of a core, a client counts as the limit.
 SATURATED = 0.85
+# The one limit that lifts a target for the rate: this client is not ours to tune.
+JAVA_LIMIT = "Java client"
 # A target that the bare relay misses too yields to it, if Reprise is within this factor of the relay.
 NEAR_FLOOR = 1.25
 
@@ -73,7 +75,7 @@ class Sheet:
         self.ratio = None
 
     def check(self, what, value, unit, at_least=None, at_most=None, note="", limit="", floor=None):
-        """A value of None could not be measured. `floor` is the bare relay's; `limit` excuses nothing."""
+        """A value of None could not be measured. `floor` is the bare relay's."""
         bound = at_most if at_least is None else at_least
         target = "" if bound is None else f"{'≤' if at_least is None else '≥'} {bound:,}{unit}"
 
@@ -88,7 +90,7 @@ class Sheet:
             verdict = "met"
         else:
             yields = floor and not reaches(floor, bound) and reaches(value, floor, NEAR_FLOOR)
-            verdict = "at the floor" if yields else "missed"
+            verdict = "at the floor" if yields else "client's limit" if limit == JAVA_LIMIT else "missed"
             reasons = [
                 floor and f"the bare relay has {number(floor)}{unit}",
                 limit and f"limited by the {limit}",
@@ -322,16 +324,15 @@ class Bench:
         figures["mib_s"] = figures["rate"] * plan["size"] / MIB
         return {**figures, "limit": self._limit(figures, plan, entry.protocol.startswith("jms-"))}
 
-    def _limit(self, figures, plan, threaded):
+    def _limit(self, figures, plan, java):
         """What, other than the broker, is shown to hold the rate down."""
         client, broker = figures["client_cores"], figures["broker_cores"]
         if figures["jit_cores"] >= 2 * WARM_JIT_CORES:
             return "JIT"
         if plan["window"] == 1 and figures["confirm_p50_us"] <= 1.5 * self.floor["confirm_us"]:
             return "disk's sync"
-        cores = len(os.sched_getaffinity(0))
-        # The C clients have one thread. A JVM has many, and is the limit only if it leaves no core idle.
-        busy = (
-            client + broker >= SATURATED * cores and client >= 2 * broker if threaded else client >= SATURATED
-        )
-        return "client" if busy and client >= broker else ""
+        if not java:
+            return "client" if client >= SATURATED and client >= broker else ""
+        # A JVM has many threads, so one busy core shows nothing.
+        saturated = client + broker >= SATURATED * len(os.sched_getaffinity(0))
+        return JAVA_LIMIT if saturated and client >= 2 * broker else ""

@@ -77,6 +77,7 @@ def tally_text(results):
     words = {
         "met": "targets met",
         "at the floor": "at the floor",
+        "client's limit": "at the client's limit",
         "missed": "missed",
         "failed": "not measured",
     }

@@ -94,7 +94,8 @@ def test_the_page_shows_misses_and_failures_and_can_be_written_again(tmp_path):
 
     report.write_page(page, results, ["other"])
     text = page.read_text()
-    assert "1 targets met, 0 at the floor, 1 missed, 1 not measured. Not run: `other`." in text
+    assert "1 targets met, 0 at the floor, 0 at the client's limit, 1 missed, 1 not measured." in text
+    assert "Not run: `other`." in text
     assert "| slow | 0.5× | ≥ 2× | **missed** | limited by the client |" in text
     assert "0.5× NATS" in ElementTree.parse(page.with_suffix(".svg")).getroot().itertext()
     report.write_page(page, results, ["other"])
