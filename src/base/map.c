@@ -111,7 +111,14 @@ void *map_get(const struct map *map, struct str key)
 {
     if (map->table.count == 0)
         return NULL;
-    return map->table.slots[probe(&map->table, map->keys, hash_name(key), key)].value;
+    uint64_t hash = hash_name(key);
+    size_t first = hash & (map->table.capacity - 1);
+
+    /* In a large map the slot, its key, the key's text and the value are four cache misses. This overlaps
+     * them. */
+    __builtin_prefetch(map->keys[first].ptr);
+    __builtin_prefetch(map->table.slots[first].value);
+    return map->table.slots[probe(&map->table, map->keys, hash, key)].value;
 }
 
 void map_put(struct map *map, struct str key, void *value)

@@ -69,6 +69,16 @@ static int anycast_rank(const struct queue *queue)
     return (queue->consumer_count == 0) * 2 + (queue->by_id.key <= queue->address->last_anycast_id);
 }
 
+/* Takes no look at the queue, which would wait for the first of its cache lines. */
+static void queue_prefetch(struct broker *broker, const struct queue *queue, const struct message *message)
+{
+    if ((uintptr_t)queue == broker->last_prefetched)
+        return;
+    broker->last_prefetched = (uintptr_t)queue;
+    prefetch_object(queue, offsetof(struct queue, levels));
+    prefetch_object(&queue->levels[PRIORITY_COUNT - 1 - message->headers.priority], sizeof(struct level));
+}
+
 static void route_to_queues(struct route *route, struct node *address, struct message *message)
 {
     enum routing routing = message->headers.routing;
@@ -77,9 +87,7 @@ static void route_to_queues(struct route *route, struct node *address, struct me
     list_each (binding, &address->bindings, struct binding, source_link) {
         struct queue *queue = CONTAINER_OF(binding, struct queue, binding);
 
-        /* One that has work already is warm. */
-        if (!list_linked(&queue->busy_link))
-            prefetch_object(queue, sizeof(*queue));
+        queue_prefetch(route->broker, queue, message);
         if (routing != ROUTING_UNSET && routing != queue->spec.routing)
             continue;
         if (queue->spec.routing == ROUTING_MULTICAST)

@@ -66,6 +66,7 @@ struct broker {
     struct trie wild_addresses;
     struct map diverts;
     uint64_t route_stamp;
+    uintptr_t last_prefetched;
     struct str absent_address; /* the last one whose settings were asked for, and that does not exist */
     struct settings absent_settings;
 
@@ -217,39 +218,60 @@ struct queue_origin {
     struct str user;  /* who created it */
 };
 
+/* What every message touches comes first, in few cache lines. */
 struct queue {
     struct tree_node by_id;
     struct broker *broker;
     size_t refs;
+    struct node *address; /* NULL once it is deleted */
+    struct filter *filter;
     struct queue_spec spec;
+    struct queue_policy policy;
+    struct binding binding;
+
+    struct backlog backlog;
+    struct tree returned;
+    struct list held;
+    struct amount amounts[PLACE_COUNT];
+    unsigned used_levels; /* bits */
+    bool in_total;        /* counted in the broker's total */
+    bool screened;        /* a wildcard feeds it, so each message needs the permission of its own address */
+    bool paused;
+    bool may_expire;    /* it has, or may have, entries that expire */
+    bool keeps_expired; /* it is where expired messages go */
+    bool dispatching;   /* consumers-before-dispatch has been met */
+    bool rebalancing;   /* groups are being moved, so nothing goes until all is settled */
+    char *damage;
+    int64_t expires_ms; /* nothing that is ready expires earlier */
+
+    size_t consumer_count; /* without browsers and polls */
+    struct list awake;     /* consumers that may have credit, in the order of their turns */
+    struct list unserved;  /* during a dispatch: those that it has nothing for */
+    size_t draining;
+    struct consumer *active; /* the only one to be served, or NULL */
+    uint64_t prime_suspect;  /* a key, or 0 */
+    struct list busy_link;
+    struct scan *indexing;
+    struct sweep *sweep;
+    struct breaker *breaker;
+    struct queue_stats counters;
+
+    /* From here on, it is not prefetched. */
+    struct level levels[PRIORITY_COUNT];
     struct queue_origin origin;
     struct arena arena;
-    struct queue_policy policy;
-    struct filter *filter;
-    bool screened;        /* a wildcard feeds it, so each message needs the permission of its own address */
-    struct node *address; /* NULL once it is deleted */
-    struct binding binding;
     struct list inbound; /* bindings from exchanges */
     struct client *owner;
     struct list owner_link;
     struct str parking; /* of a temporary queue: the name of the queue that it has parked messages in */
     uint64_t route_stamp;
-    bool paused;
-    char *damage;
     bool used;
     int64_t idle_since_ms;
     struct timer unused_timer;
 
-    struct backlog backlog;
-    struct tree returned;
     struct tree waiting;
     struct heap due;
-    struct list held;
-    struct amount amounts[PLACE_COUNT];
-    bool in_total; /* counted in the broker's total */
     uint64_t retrying;
-    struct level levels[PRIORITY_COUNT];
-    unsigned used_levels; /* bits */
     struct timer due_timer;
     uint64_t failure_ticket;
     uint32_t mark_stride;
@@ -257,38 +279,22 @@ struct queue {
     struct timer mark_timer;
     bool loading;
     uint64_t read_ahead_key;
+    struct list syncing_link;
 
     struct list consumers;
-    size_t consumer_count; /* without browsers and polls */
     size_t exclusive_consumers;
     bool has_sole_consumer;
     bool made_for_consumer; /* a private subscription */
-    struct list awake;      /* consumers that may have credit, in the order of their turns */
-    struct list unserved;   /* during a dispatch: those that it has nothing for */
-    size_t draining;
-    struct consumer *active; /* the only one to be served, or NULL */
-    bool dispatching;        /* consumers-before-dispatch has been met */
-    struct timer dispatch_timer;
     bool passed_over;       /* some consumer's cursor has passed a returned entry */
-    bool rebalancing;       /* groups are being moved, so nothing goes until all is settled */
-    uint64_t prime_suspect; /* a key, or 0 */
-    struct list busy_link;
-    struct list syncing_link;
+    struct timer dispatch_timer;
 
     struct map groups;
     struct idmap group_holds;
     struct map last_values;
-    struct scan *indexing;
     struct list scans;
-    struct sweep *sweep;
-    bool may_expire;    /* it has, or may have, entries that expire */
-    bool keeps_expired; /* it is where expired messages go */
-    int64_t expires_ms; /* nothing that is ready expires earlier */
     int64_t next_sweep_ms;
     struct timer expiry_timer;
-    struct breaker *breaker;
     struct tallies tallies;
-    struct queue_stats counters;
 };
 
 /* How far a consumer has looked through one level. */
