@@ -26,6 +26,9 @@ AC_CHECK_LIB([ev], [ev_run], [AC_SUBST([EV_LIBS], [-lev])], [AC_MSG_ERROR([libev
 AC_CHECK_LIB([wslay], [wslay_frame_context_init], [AC_SUBST([WSLAY_LIBS], [-lwslay])],
              [AC_MSG_ERROR([wslay is missing])])
 
+dnl On x86, libxxhash can choose the widest vectors that the processor has.
+AC_CHECK_LIB([xxhash], [XXH3_64bits_dispatch], [AC_CHECK_HEADERS([xxh_x86dispatch.h])])
+
 WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla -Wundef"
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "x$enable_werror" = xyes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])

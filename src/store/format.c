@@ -1,8 +1,13 @@
 #include "store/format.h"
 
+#include "config.h"
+
 #include "base/random.h"
 
 #include <xxhash.h>
+#ifdef HAVE_XXH_X86DISPATCH_H
+#include <xxh_x86dispatch.h>
+#endif
 
 #define BATCH_MAGIC 0x52504A31U /* "RPJ1" */
 
