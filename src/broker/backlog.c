@@ -35,7 +35,7 @@ static void block_note_print(const struct backlog *backlog, struct block *block,
     if (block->prints == NULL)
         block->prints = xcalloc(BLOCK_KEYS, sizeof(*block->prints));
     if (block->prints[slot] == 0)
-        block->prints[slot] = filter_print(&backlog->key, entry->message);
+        block->prints[slot] = sieve_print(&backlog->key, entry->message);
 }
 
 static void block_pack(struct backlog *backlog, struct block *block)
@@ -168,23 +168,30 @@ static void forget_prints(struct tree_node *node, void *context)
     block_of(node)->prints = NULL;
 }
 
-uint16_t backlog_join_key(struct backlog *backlog, const struct filter *filter)
+struct sieve *backlog_join_key(struct backlog *backlog, const struct filter *filter)
 {
-    struct filter_key key;
-    uint16_t print = filter_wanted_print(filter, &key);
+    struct sieve_key key;
 
-    if (print == 0)
-        return 0;
-    if (backlog->key.name.ptr == NULL || !str_eq(key.name, backlog->key.name) ||
-        key.header != backlog->key.header) {
-        if (backlog->key_users > 0)
-            return 0;
+    if (filter == NULL)
+        return NULL;
+    struct sieve *sieve = backlog->key.name.ptr != NULL ? sieve_create(filter, &backlog->key) : NULL;
+
+    if (sieve == NULL && backlog->key_users == 0 && sieve_choose_key(filter, &key)) {
         tree_walk(&backlog->blocks, forget_prints, NULL);
         str_free(&backlog->key.name);
-        backlog->key = (struct filter_key){str_dup(key.name), key.header};
+        backlog->key = key;
+        backlog->key.name = str_dup(key.name);
+        sieve = sieve_create(filter, &key);
     }
-    backlog->key_users++;
-    return print;
+    backlog->key_users += sieve != NULL;
+    return sieve;
+}
+
+void backlog_leave_key(struct backlog *backlog, struct sieve **sieve)
+{
+    backlog->key_users -= *sieve != NULL;
+    free(*sieve);
+    *sieve = NULL;
 }
 
 void backlog_note_print(struct backlog *backlog, const struct entry *entry)
@@ -193,28 +200,28 @@ void backlog_note_print(struct backlog *backlog, const struct entry *entry)
         block_note_print(backlog, block_find(backlog, entry->node.key), entry);
 }
 
-/* Moves `*key` past the block's entries of other prints. True if no entry is left after them. */
-static bool block_skip(const struct block *block, uint64_t *key, uint16_t print)
+/* Moves `*key` past the block's entries that the sieve rules out. True if no entry is left after them. */
+static bool block_skip(const struct block *block, uint64_t *key, const struct sieve *sieve)
 {
     uint64_t first_key = block->node.key & ~BLOCK_MASK;
 
     for (unsigned slot = slot_from(block, *key > first_key ? *key & BLOCK_MASK : 0); slot < BLOCK_KEYS;
          slot = slot_from(block, slot + 1)) {
-        if (block->prints == NULL || block->prints[slot] == 0 || block->prints[slot] == print)
+        if (block->prints == NULL || block->prints[slot] == 0 || sieve_passes(sieve, block->prints[slot]))
             return false;
         *key = first_key + slot + 1;
     }
     return true;
 }
 
-uint64_t backlog_skip(struct backlog *backlog, uint64_t key, uint16_t print, bool leaving)
+uint64_t backlog_skip(struct backlog *backlog, uint64_t key, const struct sieve *sieve, bool leaving)
 {
-    struct block *block = print != 0 ? block_from(backlog, key) : NULL;
+    struct block *block = sieve != NULL ? block_from(backlog, key) : NULL;
 
     for (int left = BLOCKS_SKIPPED_AT_ONCE; left > 0 && block != NULL; left--) {
         uint64_t from = key;
 
-        if (key_level(block->node.key) != key_level(key) || !block_skip(block, &key, print))
+        if (key_level(block->node.key) != key_level(key) || !block_skip(block, &key, sieve))
             break;
         struct block *next = block_from(backlog, block->node.key + 1);
 

@@ -5,7 +5,7 @@
 #define BROKER_BACKLOG_H
 
 #include "broker/entry.h"
-#include "message/filter.h"
+#include "message/sieve.h"
 
 #define BLOCK_KEYS 128
 #define NEVER INT64_MAX
@@ -13,8 +13,8 @@
 struct backlog {
     struct broker *broker;
     struct tree blocks;
-    struct block *recent;  /* the last one looked up, or NULL */
-    struct filter_key key; /* of the prints; its name is owned, and NULL if there are none */
+    struct block *recent; /* the last one looked up, or NULL */
+    struct sieve_key key; /* of the prints; its name is owned, and NULL if there are none */
     size_t key_users;
 };
 
@@ -29,14 +29,15 @@ struct entry *backlog_find(struct backlog *backlog, uint64_t key);
 void backlog_pack_behind(struct backlog *backlog, uint64_t key);
 /* Packs the block if none of its messages is in memory. */
 void backlog_pack_evicted(struct backlog *backlog, uint64_t key);
-/* Once a consumer has selected by `key = constant`, each message that leaves memory leaves its print behind,
- * so that later consumers read only what may match. Returns the print that the filter wants, and then counts
- * in `key_users`. It is 0 if the filter has no key, or while others use another. */
-uint16_t backlog_join_key(struct backlog *backlog, const struct filter *filter);
+/* Once a consumer has selected by a key, each message that leaves memory leaves its print behind, so that
+ * later consumers read only what may match. Returns the filter's sieve, or NULL if it has no key or others
+ * use another. */
+struct sieve *backlog_join_key(struct backlog *backlog, const struct filter *filter);
+void backlog_leave_key(struct backlog *backlog, struct sieve **sieve);
 void backlog_note_print(struct backlog *backlog, const struct entry *entry);
-/* Moves `key` on within its level, past some or all of the entries that have another print; a `print` of 0
- * passes none. With `leaving` it may pack the blocks behind. */
-uint64_t backlog_skip(struct backlog *backlog, uint64_t key, uint16_t print, bool leaving);
+/* Moves `key` on within its level, past some or all of the entries that the sieve rules out; NULL rules out
+ * none. With `leaving` it may pack the blocks behind. */
+uint64_t backlog_skip(struct backlog *backlog, uint64_t key, const struct sieve *sieve, bool leaving);
 
 /* The arrival time of the oldest block, or NEVER. */
 int64_t backlog_oldest_ms(const struct backlog *backlog);

@@ -12,7 +12,7 @@ struct block {
     uint64_t present[2];
     struct opened *opened;
     char *packed;
-    uint16_t *prints; /* NULL, or one for each slot: of its message, or 0 */
+    uint32_t *prints; /* NULL, or one for each slot: of its message, or 0 */
     uint32_t packed_bytes;
     bool all_durable;
     int64_t expires_ms;

@@ -119,20 +119,20 @@ static void load_done(void *context, const struct str *blobs, const struct error
     load_free(load);
 }
 
-static struct entry *selected_from(struct queue *queue, uint64_t key, uint16_t print)
+static struct entry *selected_from(struct queue *queue, uint64_t key, const struct sieve *sieve)
 {
-    return backlog_from(&queue->backlog, backlog_skip(&queue->backlog, key, print, false));
+    return backlog_from(&queue->backlog, backlog_skip(&queue->backlog, key, sieve, false));
 }
 
-static struct entry *entry_after(struct queue *queue, const struct entry *entry, uint16_t print)
+static struct entry *entry_after(struct queue *queue, const struct entry *entry, const struct sieve *sieve)
 {
     if (entry->place == PLACE_BACKLOG)
-        return selected_from(queue, entry->node.key + 1, print);
+        return selected_from(queue, entry->node.key + 1, sieve);
     return entry_of(tree_ceiling(entry->place == PLACE_RETURNED ? &queue->returned : &queue->waiting,
                                  entry->node.key + 1));
 }
 
-static void load_start(struct queue *queue, const struct entry *entry, uint16_t print)
+static void load_start(struct queue *queue, const struct entry *entry, const struct sieve *sieve)
 {
     struct broker *broker = queue->broker;
     size_t limit = broker->memory > broker->cache_bytes * 4 ? READ_BYTES_WHEN_SHORT : READ_BYTES;
@@ -154,9 +154,10 @@ static void load_start(struct queue *queue, const struct entry *entry, uint16_t 
                 blobs[blob_count++] = entry->note;
             bytes += entry->size;
         }
-        entry = entry_after(queue, entry, print);
-        seen += print != 0 && entry != NULL && entry->node.key / BLOCK_KEYS != key / BLOCK_KEYS ? BLOCK_WEIGHT
-                                                                                                : 1;
+        entry = entry_after(queue, entry, sieve);
+        seen += sieve != NULL && entry != NULL && entry->node.key / BLOCK_KEYS != key / BLOCK_KEYS
+                    ? BLOCK_WEIGHT
+                    : 1;
     }
     load->queue = queue;
     queue->refs++;
@@ -165,23 +166,23 @@ static void load_start(struct queue *queue, const struct entry *entry, uint16_t 
     store_read(broker->store, blobs, blob_count, load_done, load);
 }
 
-bool cache_fetch_selected(struct queue *queue, struct entry *entry, uint16_t print)
+bool cache_fetch_selected(struct queue *queue, struct entry *entry, const struct sieve *sieve)
 {
     const struct entry *wanted = entry;
 
     if (entry->message != NULL && !entry->reads_ahead)
         return true;
     if (entry->message != NULL)
-        wanted = selected_from(queue, queue->read_ahead_key, print);
+        wanted = selected_from(queue, queue->read_ahead_key, sieve);
     entry->reads_ahead = false;
     if (wanted != NULL && wanted->message == NULL && !queue->loading && queue->damage == NULL)
-        load_start(queue, wanted, print);
+        load_start(queue, wanted, sieve);
     return entry->message != NULL;
 }
 
 bool cache_fetch(struct queue *queue, struct entry *entry)
 {
-    return cache_fetch_selected(queue, entry, 0);
+    return cache_fetch_selected(queue, entry, NULL);
 }
 
 void cache_free_loads(struct broker *broker)

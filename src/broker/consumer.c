@@ -94,7 +94,7 @@ static void consumer_attach(struct consumer *consumer)
 
     list_append(&queue->consumers, &consumer->queue_link);
     /* Where each message needs a permission, passing one over has consequences. */
-    consumer->print = queue->screened ? 0 : backlog_join_key(&queue->backlog, consumer->filter);
+    consumer->sieve = queue->screened ? NULL : backlog_join_key(&queue->backlog, consumer->filter);
     if (consumer_counts(consumer)) {
         queue->consumer_count++;
         queue->exclusive_consumers += consumer->options.exclusive;
@@ -167,7 +167,7 @@ static void consumer_detach(struct consumer *consumer)
 
     list_remove(&consumer->queue_link);
     list_remove(&consumer->turn_link);
-    queue->backlog.key_users -= consumer->print != 0;
+    backlog_leave_key(&queue->backlog, &consumer->sieve);
     queue->draining -= consumer->draining;
     consumer->draining = false;
     timer_stop(queue->broker->runtime, &consumer->slow_timer);

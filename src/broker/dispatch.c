@@ -133,9 +133,9 @@ static struct entry *candidate(struct consumer *consumer)
         unsigned level = (unsigned)__builtin_ctz(levels);
         struct cursor *cursor = &consumer->cursors[level];
 
-        if (consumer->print != 0)
+        if (consumer->sieve != NULL)
             cursor->backlog = backlog_skip(&queue->backlog, MAX(cursor->backlog, level_start(level)),
-                                           consumer->print, true);
+                                           consumer->sieve, true);
         struct entry *entry = breaker_is_open(queue) && !only_reads(consumer)
                                   ? probe_candidate(consumer, level)
                                   : queue_first_ready(queue, level, *cursor, !only_reads(consumer));
@@ -180,7 +180,7 @@ static enum pick pick(struct consumer *consumer, struct entry **entry_r)
 
     if (entry == NULL)
         return PICK_NONE;
-    if (!cache_fetch_selected(queue, entry, consumer->print))
+    if (!cache_fetch_selected(queue, entry, consumer->sieve))
         return PICK_LATER;
     if (drop_stale(queue, entry))
         return PICK_AGAIN;

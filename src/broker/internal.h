@@ -185,8 +185,8 @@ size_t cache_large_allowance(const struct broker *broker);
 size_t cache_idle_allowance(const struct broker *broker, const struct entry *entry);
 /* True if the entry's message is in memory. Otherwise the queue is woken when it may be. */
 bool cache_fetch(struct queue *queue, struct entry *entry);
-/* The same, and it reads ahead only what may have that print. */
-bool cache_fetch_selected(struct queue *queue, struct entry *entry, uint16_t print);
+/* The same, and it reads ahead only what the sieve passes. */
+bool cache_fetch_selected(struct queue *queue, struct entry *entry, const struct sieve *sieve);
 void queue_report_damage(struct queue *queue, const char *text);
 void cache_free_loads(struct broker *broker);
 

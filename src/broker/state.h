@@ -313,7 +313,7 @@ struct consumer {
     struct consumer_options options;
     struct str label; /* in histories */
     struct filter *filter;
-    uint16_t print; /* that its filter wants, or 0 */
+    struct sieve *sieve; /* of its filter, or NULL */
     const struct consumer_ops *ops;
     void *context;
 

@@ -32,18 +32,6 @@ static inline bool filter_check(struct str text, struct error *error)
     return true;
 }
 
-/* A name in a selector. */
-struct filter_key {
-    struct str name;
-    unsigned header;
-};
-
-/* If the filter needs `key = constant`, only messages with the print that this returns can match it. Else it
- * is 0. The name is the filter's own. */
-uint16_t filter_wanted_print(const struct filter *filter, struct filter_key *key_r);
-/* Never 0. */
-uint16_t filter_print(const struct filter_key *key, struct message *message);
-
 /* Appends `text` as a string literal of the selector language. */
 void filter_put_literal(struct buf *buf, struct str text);
 /* Appends a selector that needs both. `selector` may be blank or have prefixes; `condition` may not. */

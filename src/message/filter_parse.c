@@ -258,11 +258,11 @@ static struct term *parse_in(struct parser *parser, struct term *left)
     set->next = parser->filter->sets;
     term->set = parser->filter->sets = set;
     do {
-        struct str member;
+        struct str *member = arena_alloc(&parser->filter->arena, sizeof(*member));
 
-        if (!take_text(parser, &member))
+        if (!take_text(parser, member))
             return NULL;
-        map_put(&set->members, member, set);
+        map_put(&set->members, *member, member);
     } while (skip(parser, ","));
     return skip(parser, ")") ? term : fail(parser, "expected a comma or )");
 }

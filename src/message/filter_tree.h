@@ -91,7 +91,7 @@ enum filter_header {
 };
 
 struct term_set {
-    struct map members;
+    struct map members; /* each to itself, as a struct str */
     struct term_set *next;
 };
 

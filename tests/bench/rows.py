@@ -145,9 +145,9 @@ def compaction(bench, row, sheet):
 
 
 def selectors(bench, row, sheet):
-    """Reprise has prints for `=` once one such selector has run. A range reads all, as that one does."""
+    """Reprise has prints of `k` once one selector has run. Arithmetic reads all, as that one does."""
     count, keys = bench.scaled(200_000), row.plan["keys"]
-    forms = {"by =": "k = {0}", "by a range": "k BETWEEN {0} AND {0}"}
+    forms = {"by =": "k = {0}", "by a range": "k BETWEEN {0} AND {0}", "by arithmetic": "k + 0 = {0}"}
     drains, taken = {}, {}
 
     def run(entry, _):

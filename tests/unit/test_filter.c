@@ -1,5 +1,7 @@
-#include "message/filter.h"
+#include "base/random.h"
+#include "message/sieve.h"
 
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 
@@ -65,13 +67,21 @@ static struct message *make_message(struct props props)
     return message;
 }
 
-static void assert_print_spares_a_match(const struct filter *filter, struct message *message)
+static bool sieve_spares(const struct filter *filter, const struct sieve_key *key, struct message *message)
 {
-    struct filter_key key;
-    uint16_t wanted = filter_wanted_print(filter, &key);
+    struct sieve *sieve = sieve_create(filter, key);
+    bool spared = sieve == NULL || sieve_passes(sieve, sieve_print(key, message));
 
-    if (wanted != 0 && filter_matches(filter, message))
-        assert_int_equal(filter_print(&key, message), wanted);
+    free(sieve);
+    return spared;
+}
+
+static void assert_sieve_spares_a_match(const struct filter *filter, struct message *message)
+{
+    struct sieve_key key;
+
+    if (filter != NULL && filter_matches(filter, message) && sieve_choose_key(filter, &key))
+        assert_true(sieve_spares(filter, &key, message));
 }
 
 static bool matches_props(struct str text, struct props props)
@@ -82,7 +92,7 @@ static bool matches_props(struct str text, struct props props)
 
     if (!filter_compile(text, &filter, &error))
         fail_msg("%.*s: %s", STR_ARG(str_shorten(text, 200)), error.text);
-    assert_print_spares_a_match(filter, message);
+    assert_sieve_spares_a_match(filter, message);
     bool matched = filter_matches(filter, message);
 
     filter_free(&filter);
@@ -301,9 +311,140 @@ static void test_bounds(void **state)
     buf_free(&text);
 }
 
+/* Whether the filter's own sieve passes a message whose `v` is `value`. */
+static bool passes(const char *text, struct value value)
+{
+    struct message *message = make_message((struct props){&(struct property){STR("v"), value}, 1});
+    struct filter *filter;
+    struct sieve_key key;
+    struct error error;
+
+    assert_true(filter_compile(str_from(text), &filter, &error) && sieve_choose_key(filter, &key));
+    bool passed = sieve_spares(filter, &key, message);
+
+    filter_free(&filter);
+    message_unref(&message);
+    return passed;
+}
+
+static void test_a_sieve_rules_out_neighbours(void **state)
+{
+    static const struct {
+        const char *text;
+        int64_t inside;
+        int64_t outside;
+    } cases[] = {
+        {"v = 1800000000001", 1800000000001, 1800000000002},
+        {"v > 1800000000001", 1800000000002, 1800000000000},
+        {"-5 >= v", -5, -4},
+        {"v BETWEEN -2 AND 7", 7, 8},
+        {"v = 1 OR v = 3", 3, 2},
+        {"w LIKE 'a%' AND v > 3 AND (v < 9 AND w <> 'b')", 8, 10},
+        {"(v = 1 AND w = 2) OR v > 100", 101, 50},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_true(passes(cases[i].text, value_integer(VALUE_LONG, cases[i].inside)));
+        assert_false(passes(cases[i].text, value_integer(VALUE_LONG, cases[i].outside)));
+        assert_false(passes(cases[i].text, value_string(STR("1"))));
+        assert_false(passes(cases[i].text, (struct value){.type = VALUE_NULL}));
+    }
+    assert_true(passes("v IN ('eu', 'us')", value_string(STR("us"))));
+    assert_false(passes("v IN ('eu', 'us')", value_string(STR("ap"))));
+}
+
+static size_t draw(struct random *random, size_t limit)
+{
+    return (size_t)(random_next(random) % limit);
+}
+
+static void put_random_condition(struct buf *text, struct random *random, int depth)
+{
+    static const char *const numbers[] = {"0",
+                                          "-0.0",
+                                          "1",
+                                          "-1",
+                                          "2",
+                                          "0.5",
+                                          "1e-60",
+                                          "-1e-60",
+                                          "1e300",
+                                          "-1e300",
+                                          "16777217",
+                                          "0x80000000",
+                                          "-0x80000000",
+                                          "9007199254740993",
+                                          "9223372036854775807"};
+    static const char *const operators[] = {"=", "=", "<", "<=", ">", ">=", "<>"};
+    static const char *const others[] = {"v IN ('a', 'b')", "v = 'a'", "v > w", "v = TRUE",
+                                         "v IS NULL",       "w = 1",   "v = v"};
+    const char *number = numbers[draw(random, COUNT_OF(numbers))];
+    const char *comparison = operators[draw(random, COUNT_OF(operators))];
+    size_t form = draw(random, depth > 0 ? 8 : 4);
+
+    if (form == 0)
+        buf_printf(text, "v %s %s", comparison, number);
+    else if (form == 1)
+        buf_printf(text, "%s %s v", number, comparison);
+    else if (form == 2)
+        buf_printf(text, "v %sBETWEEN %s AND %s", draw(random, 4) ? "" : "NOT ", number,
+                   numbers[draw(random, COUNT_OF(numbers))]);
+    else if (form == 3)
+        buf_printf(text, "%s", others[draw(random, COUNT_OF(others))]);
+    for (size_t left = form < 4 ? 0 : 2 + draw(random, 5); left > 0; left--) {
+        buf_printf(text, "%s(", draw(random, 12) ? "" : "NOT ");
+        put_random_condition(text, random, depth - 1);
+        buf_printf(text, ")%s", left == 1 ? "" : form < 6 ? " AND " : " OR ");
+    }
+}
+
+static void test_no_sieve_rules_out_a_match(void **state)
+{
+    static const double origins[] = {0, 1, -1e300, 9007199254740993.0};
+    static const double reals[] = {0.0, -0.0, 0.5, 1e-60, -1e-70, 1e300, -1e301, INFINITY, -INFINITY, NAN};
+    static const int64_t integers[] = {
+        0, 1, -1, 2, 16777216, 16777217, INT32_MIN, 9007199254740992, INT64_MAX, INT64_MIN};
+    struct value values[4 + COUNT_OF(reals) + COUNT_OF(integers)] = {
+        value_string(STR("a")), value_string(STR("b")), value_integer(VALUE_BOOL, 1)};
+    struct random random = {1};
+    size_t ruled_out = 0;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(reals); i++) {
+        values[4 + 2 * i] = (struct value){.type = VALUE_DOUBLE, .real = reals[i]};
+        values[5 + 2 * i] = value_integer(VALUE_LONG, integers[i]);
+    }
+    for (int round = 0; round < 5000; round++) {
+        struct sieve_key key = {.name = STR("v"), .origin = origins[draw(&random, COUNT_OF(origins))]};
+        struct buf text = {0};
+        struct filter *filter;
+        struct error error;
+
+        put_random_condition(&text, &random, round % 4);
+        if (!filter_compile(buf_str(&text), &filter, &error))
+            fail_msg("%.*s: %s", STR_ARG(buf_str(&text)), error.text);
+        for (size_t i = 0; i < COUNT_OF(values); i++) {
+            struct message *message =
+                make_message((struct props){&(struct property){STR("v"), values[i]}, 1});
+            bool spared = sieve_spares(filter, &key, message);
+
+            if (!spared && filter_matches(filter, message))
+                fail_msg("value %zu is lost to %.*s", i, STR_ARG(buf_str(&text)));
+            ruled_out += !spared;
+            message_unref(&message);
+        }
+        filter_free(&filter);
+        buf_free(&text);
+    }
+    assert_true(ruled_out > 10000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_sieve_rules_out_neighbours),
+        cmocka_unit_test(test_no_sieve_rules_out_a_match),
         cmocka_unit_test(test_literals_and_comparisons),
         cmocka_unit_test(test_precedence),
         cmocka_unit_test(test_missing_values_and_mixed_types),

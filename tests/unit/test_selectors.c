@@ -14,6 +14,8 @@ enum form {
     FORM_TWO_KEYS,
     FORM_OTHER_KEY,
     FORM_RANGE,
+    FORM_EITHER,
+    FORM_UNSIEVED,
     FORM_COUNT,
 };
 
@@ -52,13 +54,16 @@ static bool is_for(const struct selector *selector, const struct modelled *messa
         return message->j == selector->value;
     if (selector->form == FORM_RANGE)
         return message->k > selector->value;
+    if (selector->form == FORM_EITHER && message->k == 1)
+        return true;
     return message->k == selector->value && (selector->form != FORM_TWO_KEYS || message->j == 1);
 }
 
 static void open_selector(struct model *model, struct selector *selector)
 {
-    static const char *const forms[FORM_COUNT][2] = {
-        {"k = ", ""}, {"", ".0 = k"}, {"k = ", " AND j = 1"}, {"j = ", ""}, {"k > ", ""}};
+    static const char *const forms[FORM_COUNT][2] = {{"k = ", ""},    {"", ".0 = k"}, {"k = ", " AND j = 1"},
+                                                     {"j = ", ""},    {"k > ", ""},   {"k = 1 OR k = ", ""},
+                                                     {"k + 0 = ", ""}};
     char text[64];
 
     selector->form = (enum form)draw(model, FORM_COUNT);
