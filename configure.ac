@@ -35,11 +35,13 @@ AS_IF([test "x$enable_werror" = xyes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"
 AC_SUBST([WARNING_CFLAGS])
 
 dnl On x86, GCC clears a struct with `rep stos`, which is slow to start. libc's memset is quicker.
-AC_MSG_CHECKING([whether $CC accepts -mstringop-strategy])
-SPEED_CFLAGS=-mstringop-strategy=libcall
+dnl Fields that were just written one by one stall the processor if they are then read as one vector.
 user_CFLAGS=$CFLAGS
-CFLAGS="$CFLAGS -Werror $SPEED_CFLAGS"
-AC_COMPILE_IFELSE([AC_LANG_SOURCE([int used;])], [AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no]); SPEED_CFLAGS=])
+for flag in -mstringop-strategy=libcall -fno-tree-slp-vectorize; do
+    AC_MSG_CHECKING([whether $CC accepts $flag])
+    CFLAGS="$user_CFLAGS -Werror $flag"
+    AC_COMPILE_IFELSE([AC_LANG_SOURCE([int used;])], [AC_MSG_RESULT([yes]); SPEED_CFLAGS="$SPEED_CFLAGS $flag"], [AC_MSG_RESULT([no])])
+done
 CFLAGS=$user_CFLAGS
 AC_SUBST([SPEED_CFLAGS])
 

@@ -1,6 +1,16 @@
 #include "base/utf.h"
 
 #define BAD UINT32_MAX
+#define EACH_BYTE UINT64_C(0x0101010101010101)
+#define HIGH_BITS (0x80 * EACH_BYTE)
+
+static uint64_t word_at(struct str text, size_t offset)
+{
+    uint64_t word;
+
+    memcpy(&word, text.ptr + offset, sizeof(word));
+    return word;
+}
 
 static uint32_t take(struct str *text)
 {
@@ -56,9 +66,15 @@ size_t utf8_ascii_length(struct str text)
 
     for (uint64_t words[4]; text.len - length >= sizeof(words); length += sizeof(words)) {
         memcpy(words, text.ptr + length, sizeof(words));
-        if ((words[0] | words[1] | words[2] | words[3]) & 0x8080808080808080U)
+        if ((words[0] | words[1] | words[2] | words[3]) & HIGH_BITS)
             break;
     }
+    while (text.len - length >= sizeof(uint64_t) && !(word_at(text, length) & HIGH_BITS))
+        length += sizeof(uint64_t);
+    /* The last word overlaps the one before it. */
+    if (length > 0 && text.len - length < sizeof(uint64_t) &&
+        !(word_at(text, text.len - sizeof(uint64_t)) & HIGH_BITS))
+        return text.len;
     while (length < text.len && (uint8_t)text.ptr[length] < 0x80)
         length++;
     return length;
@@ -73,10 +89,18 @@ bool utf8_valid(struct str text)
     return true;
 }
 
+/* A byte below ' ' borrows, and one above '~' has or reaches the high bit. */
+static bool word_is_printable(uint64_t word)
+{
+    return !(((word - ' ' * EACH_BYTE) | (word + EACH_BYTE) | word) & HIGH_BITS);
+}
+
 void utf8_put_printable(struct buf *buf, struct str text)
 {
     size_t plain = 0;
 
+    while (text.len - plain >= sizeof(uint64_t) && word_is_printable(word_at(text, plain)))
+        plain += sizeof(uint64_t);
     while (plain < text.len && text.ptr[plain] >= ' ' && text.ptr[plain] <= '~')
         plain++;
     buf_put(buf, text.ptr, plain);

@@ -14,6 +14,8 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
+/* For the few helpers of a hot decoder that must not pass their results through memory. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define PRINTF_LIKE(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
 
 /* For our own mistakes, never a peer's. Stays on in releases. */

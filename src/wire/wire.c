@@ -21,7 +21,7 @@ enum kind {
 
 /* Given a constant layout, the compiler then turns its table into straight code. PUBLISH and DELIVER get
  * that. */
-#define UNROLLED inline __attribute__((always_inline))
+#define UNROLLED ALWAYS_INLINE
 #define FIELDS_MAX 16
 
 struct field {

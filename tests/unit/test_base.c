@@ -111,12 +111,35 @@ static void test_text_is_checked_and_made_printable(void **state)
     buf_free(&buf);
 }
 
+static void test_every_byte_is_noticed_wherever_it_lies(void **state)
+{
+    char text[48];
+    struct buf buf = {0};
+
+    (void)state;
+    for (size_t length = 1; length <= sizeof(text); length++) {
+        for (size_t choice = 0; choice < length * 256; choice++) {
+            size_t at = choice / 256;
+            uint8_t byte = (uint8_t)choice;
+
+            memset(text, at % 2 ? ' ' : '~', length);
+            text[at] = (char)byte;
+            assert_int_equal(utf8_ascii_length(str_make(text, length)), byte < 0x80 ? length : at);
+            buf.len = 0;
+            utf8_put_printable(&buf, str_make(text, length));
+            assert_int_equal(str_eq(buf_str(&buf), str_make(text, length)), byte >= ' ' && byte <= '~');
+        }
+    }
+    buf_free(&buf);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_maps_tree_and_heap_agree_with_an_array),
         cmocka_unit_test(test_patterns_match_whole_words_once),
         cmocka_unit_test(test_text_is_checked_and_made_printable),
+        cmocka_unit_test(test_every_byte_is_noticed_wherever_it_lies),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

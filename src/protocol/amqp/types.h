@@ -116,8 +116,20 @@ struct amqp_walk {
     uint8_t array_code; /* 0 unless the elements share a constructor */
 };
 
+/* Part of amqp_walk. */
+void amqp_walk_array(struct amqp_walk *walk);
+
 /* The elements of a list, a map or an array. Anything else has none. */
-struct amqp_walk amqp_walk(const struct amqp_item *compound);
+static inline struct amqp_walk amqp_walk(const struct amqp_item *compound)
+{
+    struct amqp_walk walk = {.reader = reader_make(compound->bytes), .left = compound->count};
+
+    /* Some encoders leave the constructor out of an empty array. */
+    if (compound->code >= CODE_ARRAY8 && compound->bytes.len > 0)
+        amqp_walk_array(&walk);
+    return walk;
+}
+
 bool amqp_next(struct amqp_walk *walk, struct amqp_item *item_r);
 
 /* Whether it is well-formed throughout, with UTF-8 in its strings and no more than VALUE_DEPTH_MAX levels.
@@ -150,15 +162,65 @@ struct amqp_fields {
 
 /* A null has no fields. Fields past AMQP_FIELDS_MAX are ignored. */
 void amqp_fields(const struct amqp_item *list, struct amqp_fields *fields_r);
-const struct amqp_item *field_item(const struct amqp_fields *fields, unsigned index);
-bool field_present(const struct amqp_fields *fields, unsigned index);
+
+static inline const struct amqp_item *field_item(const struct amqp_fields *fields, unsigned index)
+{
+    static const struct amqp_item absent;
+
+    return index < fields->count ? &fields->items[index] : &absent;
+}
+
+static inline bool field_present(const struct amqp_fields *fields, unsigned index)
+{
+    return field_item(fields, index)->type != VALUE_NULL;
+}
+
 /* Fails the fields if this one is null. */
-void field_require(struct amqp_fields *fields, unsigned index);
-/* A field of another type fails them too. A null gives `absent`, false, 0 or nothing. */
-uint32_t field_uint(struct amqp_fields *fields, unsigned index, uint32_t absent);
-bool field_bool(struct amqp_fields *fields, unsigned index);
-int64_t field_time(struct amqp_fields *fields, unsigned index);
-struct str field_bytes(struct amqp_fields *fields, unsigned index);
+static inline void field_require(struct amqp_fields *fields, unsigned index)
+{
+    fields->failed |= !field_present(fields, index);
+}
+
+/* The field if its type is in the range, else NULL. Any other type but null fails the fields. */
+static inline const struct amqp_item *field_typed(struct amqp_fields *fields, unsigned index,
+                                                  enum value_type first, enum value_type last)
+{
+    const struct amqp_item *item = field_item(fields, index);
+
+    if (item->type >= first && item->type <= last)
+        return item;
+    fields->failed |= item->type != VALUE_NULL;
+    return NULL;
+}
+
+/* A null gives `absent`, false, 0 or nothing. */
+static inline uint32_t field_uint(struct amqp_fields *fields, unsigned index, uint32_t absent)
+{
+    const struct amqp_item *item = field_typed(fields, index, VALUE_UBYTE, VALUE_UINT);
+
+    return item != NULL ? (uint32_t)item->integer : absent;
+}
+
+static inline bool field_bool(struct amqp_fields *fields, unsigned index)
+{
+    const struct amqp_item *item = field_typed(fields, index, VALUE_BOOL, VALUE_BOOL);
+
+    return item != NULL && item->integer != 0;
+}
+
+static inline int64_t field_time(struct amqp_fields *fields, unsigned index)
+{
+    const struct amqp_item *item = field_typed(fields, index, VALUE_TIMESTAMP, VALUE_TIMESTAMP);
+
+    return item != NULL ? item->integer : 0;
+}
+
+static inline struct str field_bytes(struct amqp_fields *fields, unsigned index)
+{
+    const struct amqp_item *item = field_typed(fields, index, VALUE_STRING, VALUE_BYTES);
+
+    return item != NULL ? item->bytes : STR("");
+}
 
 void amqp_put_null(struct buf *buf);
 void amqp_put_bool(struct buf *buf, bool value);

@@ -58,7 +58,8 @@ static void set_bytes(struct amqp_item *item, enum value_type type, struct str b
     item->bytes = bytes;
 }
 
-static void read_compound(struct reader *reader, struct amqp_item *item, enum value_type type, bool wide)
+static ALWAYS_INLINE void read_compound(struct reader *reader, struct amqp_item *item, enum value_type type,
+                                        bool wide)
 {
     struct reader inner = reader_make(read_bytes(reader, wide ? read_u32(reader) : read_u8(reader)));
 
@@ -74,7 +75,7 @@ static int64_t read_signed_byte(struct reader *reader)
 }
 
 /* What follows a format code. */
-static void read_payload(struct reader *reader, uint8_t code, struct amqp_item *item)
+static ALWAYS_INLINE void read_payload(struct reader *reader, uint8_t code, struct amqp_item *item)
 {
     item->code = code;
     /* clang-format off */
@@ -164,30 +165,50 @@ static uint8_t read_code(struct reader *reader)
     return read_u8(reader);
 }
 
-void amqp_read(struct reader *reader, struct amqp_item *item_r)
+/* Takes all before the payload. Nearly every descriptor is a number of one byte. */
+static ALWAYS_INLINE uint8_t read_constructor(struct reader *reader, enum amqp_descriptor *descriptor_r)
+{
+    const uint8_t *next = (const uint8_t *)reader->at;
+
+    if (!next_is_described(reader))
+        return read_u8(reader);
+    if (reader->left > 3 && next[1] == CODE_ULONG8 && next[2] >= AMQP_OPEN && next[2] <= AMQP_FOOTER &&
+        next[3] != CODE_DESCRIBED) {
+        *descriptor_r = (enum amqp_descriptor)next[2];
+        read_bytes(reader, 4);
+        return next[3];
+    }
+    /* A copy, so that the caller's reader can stay in registers. */
+    struct reader rest = *reader;
+
+    *descriptor_r = amqp_read_descriptor(&rest);
+    uint8_t code = read_code(&rest);
+
+    *reader = rest;
+    return code;
+}
+
+static ALWAYS_INLINE void read_item(struct reader *reader, struct amqp_item *item_r)
 {
     const char *start = reader->at;
 
     *item_r = (struct amqp_item){0};
-    if (next_is_described(reader))
-        item_r->descriptor = amqp_read_descriptor(reader);
-    read_payload(reader, read_code(reader), item_r);
+    read_payload(reader, read_constructor(reader, &item_r->descriptor), item_r);
     item_r->encoded = str_make(start, (size_t)(reader->at - start));
     if (reader->failed)
         *item_r = (struct amqp_item){0};
 }
 
-struct amqp_walk amqp_walk(const struct amqp_item *compound)
+void amqp_read(struct reader *reader, struct amqp_item *item_r)
 {
-    struct amqp_walk walk = {.reader = reader_make(compound->bytes), .left = compound->count};
+    read_item(reader, item_r);
+}
 
-    /* Some encoders leave the constructor out of an empty array. */
-    if (compound->code >= CODE_ARRAY8 && compound->bytes.len > 0) {
-        walk.array_code = read_code(&walk.reader);
-        if (walk.array_code < CODE_NULL)
-            reader_fail(&walk.reader);
-    }
-    return walk;
+void amqp_walk_array(struct amqp_walk *walk)
+{
+    walk->array_code = read_code(&walk->reader);
+    if (walk->array_code < CODE_NULL)
+        reader_fail(&walk->reader);
 }
 
 bool amqp_next(struct amqp_walk *walk, struct amqp_item *item_r)
@@ -306,10 +327,12 @@ struct value amqp_to_value(const struct amqp_item *item, struct arena *arena)
 
 bool amqp_map_get(const struct amqp_item *map, struct str key, struct amqp_item *value_r)
 {
+    if (map->type != VALUE_MAP)
+        return false;
     struct amqp_walk walk = amqp_walk(map);
     struct amqp_item name;
 
-    while (map->type == VALUE_MAP && amqp_next(&walk, &name) && amqp_next(&walk, value_r)) {
+    while (amqp_next(&walk, &name) && amqp_next(&walk, value_r)) {
         if (amqp_is_text(&name) && str_eq(name.bytes, key))
             return value_r->type != VALUE_NULL;
     }
@@ -337,63 +360,6 @@ void amqp_fields(const struct amqp_item *list, struct amqp_fields *fields_r)
 
     fields_r->count = is_list ? MIN(list->count, AMQP_FIELDS_MAX) : 0;
     for (unsigned i = 0; i < fields_r->count; i++)
-        amqp_read(&reader, &fields_r->items[i]);
+        read_item(&reader, &fields_r->items[i]);
     fields_r->failed = reader.failed || (!is_list && list->type != VALUE_NULL);
-}
-
-const struct amqp_item *field_item(const struct amqp_fields *fields, unsigned index)
-{
-    static const struct amqp_item absent;
-
-    return index < fields->count ? &fields->items[index] : &absent;
-}
-
-bool field_present(const struct amqp_fields *fields, unsigned index)
-{
-    return field_item(fields, index)->type != VALUE_NULL;
-}
-
-void field_require(struct amqp_fields *fields, unsigned index)
-{
-    fields->failed |= !field_present(fields, index);
-}
-
-/* The field if its type is in the range, else NULL. */
-static const struct amqp_item *field_typed(struct amqp_fields *fields, unsigned index, enum value_type first,
-                                           enum value_type last)
-{
-    const struct amqp_item *item = field_item(fields, index);
-
-    if (item->type >= first && item->type <= last)
-        return item;
-    fields->failed |= item->type != VALUE_NULL;
-    return NULL;
-}
-
-uint32_t field_uint(struct amqp_fields *fields, unsigned index, uint32_t absent)
-{
-    const struct amqp_item *item = field_typed(fields, index, VALUE_UBYTE, VALUE_UINT);
-
-    return item != NULL ? (uint32_t)item->integer : absent;
-}
-
-bool field_bool(struct amqp_fields *fields, unsigned index)
-{
-    const struct amqp_item *item = field_typed(fields, index, VALUE_BOOL, VALUE_BOOL);
-
-    return item != NULL && item->integer != 0;
-}
-
-int64_t field_time(struct amqp_fields *fields, unsigned index)
-{
-    const struct amqp_item *item = field_typed(fields, index, VALUE_TIMESTAMP, VALUE_TIMESTAMP);
-
-    return item != NULL ? item->integer : 0;
-}
-
-struct str field_bytes(struct amqp_fields *fields, unsigned index)
-{
-    const struct amqp_item *item = field_typed(fields, index, VALUE_STRING, VALUE_BYTES);
-
-    return item != NULL ? item->bytes : STR("");
 }

@@ -115,8 +115,7 @@ void amqp_put_descriptor(struct buf *buf, enum amqp_descriptor descriptor)
     if (descriptor == AMQP_UNDESCRIBED)
         return;
     ASSERT(descriptor <= AMQP_FOOTER);
-    buf_put_u8(buf, CODE_DESCRIBED);
-    put_coded_u8(buf, CODE_ULONG8, (uint8_t)descriptor);
+    buf_put(buf, (uint8_t[]){CODE_DESCRIBED, CODE_ULONG8, (uint8_t)descriptor}, 3);
 }
 
 static size_t begin_compound(struct buf *buf, enum amqp_code code)
