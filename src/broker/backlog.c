@@ -1,3 +1,4 @@
+#include "base/pool.h"
 #include "broker/block.h"
 #include "broker/internal.h"
 
@@ -61,7 +62,7 @@ static void block_pack(struct backlog *backlog, struct block *block)
 
 static struct block *block_create(struct backlog *backlog, uint64_t key)
 {
-    struct block *block = xmalloc(sizeof(*block));
+    struct block *block = pool_alloc(sizeof(*block));
 
     *block = (struct block){.node.key = key | BLOCK_MASK, .all_durable = true, .swept_expires_ms = NEVER};
     tree_insert(&backlog->blocks, &block->node);

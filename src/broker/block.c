@@ -1,5 +1,6 @@
 #include "broker/block.h"
 
+#include "base/pool.h"
 #include "broker/internal.h"
 
 /* The first byte of a packed entry. */
@@ -136,7 +137,7 @@ void block_free(struct broker *broker, struct block *block)
     block_close(broker, block);
     free(block->packed);
     free(block->prints);
-    free(block);
+    pool_free(block, sizeof(*block));
 }
 
 void block_set_packed(struct block *block, struct str bytes)
