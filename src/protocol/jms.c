@@ -48,42 +48,43 @@ enum value_type jms_type_of(const struct value *value)
     }
 }
 
-static struct value read_untagged(struct reader *reader, enum value_type type)
+static int64_t read_integer(struct reader *reader, enum value_type type)
 {
     switch (type) {
-    case VALUE_NULL:
-        return (struct value){.type = type};
     case VALUE_BOOL:
-        return value_integer(type, read_u8(reader) != 0);
+        return read_u8(reader) != 0;
     case VALUE_BYTE:
-        return value_integer(type, (int8_t)read_u8(reader));
+        return (int64_t)(read_u8(reader) ^ 0x80U) - 0x80;
     case VALUE_SHORT:
-        return value_integer(type, (int16_t)read_u16(reader));
+        return (int16_t)read_u16(reader);
     case VALUE_CHAR:
-        return value_integer(type, read_u16(reader));
+        return read_u16(reader);
     case VALUE_INT:
-        return value_integer(type, (int32_t)read_u32(reader));
-    case VALUE_LONG:
-        return value_integer(type, (int64_t)read_u64(reader));
-    case VALUE_FLOAT:
-        return (struct value){.type = type, .real = read_float(reader)};
-    case VALUE_DOUBLE:
-        return (struct value){.type = type, .real = read_double(reader)};
+        return (int32_t)read_u32(reader);
     default:
-        ASSERT(type == VALUE_BYTES);
-        return (struct value){.type = type, .bytes = read_counted(reader)};
+        ASSERT(type == VALUE_LONG);
+        return (int64_t)read_u64(reader);
     }
 }
 
-struct value jms_read_primitive(struct reader *reader, const struct jms_tag tags[JMS_PRIMITIVE_COUNT],
-                                uint8_t tag)
+void jms_read_primitive(struct reader *reader, const struct jms_tag tags[JMS_PRIMITIVE_COUNT], uint8_t tag,
+                        struct value *value_r)
 {
-    for (size_t i = 0; i < JMS_PRIMITIVE_COUNT; i++) {
-        if (tags[i].tag == tag)
-            return read_untagged(reader, tags[i].type);
-    }
-    reader_fail(reader);
-    return (struct value){.type = VALUE_NULL};
+    size_t i = 0;
+
+    while (i < JMS_PRIMITIVE_COUNT && tags[i].tag != tag)
+        i++;
+    *value_r = (struct value){.type = i < JMS_PRIMITIVE_COUNT ? tags[i].type : VALUE_NULL};
+    if (i == JMS_PRIMITIVE_COUNT)
+        reader_fail(reader);
+    else if (value_r->type == VALUE_BYTES)
+        value_r->bytes = read_counted(reader);
+    else if (value_r->type == VALUE_FLOAT)
+        value_r->real = read_float(reader);
+    else if (value_r->type == VALUE_DOUBLE)
+        value_r->real = read_double(reader);
+    else if (value_r->type != VALUE_NULL)
+        value_r->integer = read_integer(reader, value_r->type);
 }
 
 static void put_untagged(struct buf *out, enum value_type type, const struct value *value)

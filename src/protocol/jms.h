@@ -42,8 +42,8 @@ struct jms_tag {
 };
 
 /* What follows `tag`. One that is not in the table fails the reader. */
-struct value jms_read_primitive(struct reader *reader, const struct jms_tag tags[JMS_PRIMITIVE_COUNT],
-                                uint8_t tag);
+void jms_read_primitive(struct reader *reader, const struct jms_tag tags[JMS_PRIMITIVE_COUNT], uint8_t tag,
+                        struct value *value_r);
 /* With its tag. Returns false, and writes nothing, for a value that Java holds as a string. */
 bool jms_put_primitive(struct buf *out, const struct jms_tag tags[JMS_PRIMITIVE_COUNT],
                        const struct value *value);

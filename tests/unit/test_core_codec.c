@@ -196,8 +196,9 @@ static void the_broker_outranks_stored_bytes(void **state)
     struct reader reader = reader_make(buf_str(&out));
 
     core_read_body(&reader);
-    struct core_head head = core_read_head(&reader);
+    struct core_head head;
 
+    core_read_head(&reader, &head);
     assert_int_equal(head.fields.ptr[7], 77);
     assert_true(core_text_is(head.address, STR("DLQ")));
     assert_int_equal(head.expires_ms, 9);

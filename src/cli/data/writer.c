@@ -125,8 +125,9 @@ static void put_properties(struct writer *writer, const struct copies *copies, s
     unsigned taken = put_state(writer, copies);
 
     for (uint32_t i = 0; i < count; i++) {
-        struct core_property property = core_read_property(reader);
+        struct core_property property;
 
+        core_read_property(reader, &property);
         if (property.value.type == VALUE_STRING)
             property.value.bytes = core_narrow_in(&arena, property.value.bytes);
         if ((taken & CORE_KEY_BIT(core_key_find_wide(property.name))) == 0)
@@ -159,7 +160,9 @@ static bool loses_types(const struct content *content)
 
 static void put_head(struct writer *writer, const struct copies *copies, struct reader *reader)
 {
-    struct core_head head = core_read_head(reader);
+    struct core_head head;
+
+    core_read_head(reader, &head);
     struct buf *out = &writer->out;
     char uuid[UUID_TEXT_SIZE];
 

@@ -34,7 +34,7 @@ struct core_head {
 
 struct str core_read_body(struct reader *reader);
 /* Leaves the reader at the first property. */
-struct core_head core_read_head(struct reader *reader);
+void core_read_head(struct reader *reader, struct core_head *head_r);
 /* Reads the properties, and keeps the last value of each known name. Strings stay UTF-16. Returns the bits
  * of the keys that it met. */
 unsigned core_read_keys(struct reader *reader, uint32_t count, struct value values_r[CORE_KEY_COUNT]);

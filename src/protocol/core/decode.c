@@ -11,29 +11,27 @@ struct str core_read_body(struct reader *reader)
     return read_bytes(reader, (uint32_t)(read_u32(reader) - CORE_BODY_BIAS));
 }
 
-struct core_head core_read_head(struct reader *reader)
+void core_read_head(struct reader *reader, struct core_head *head_r)
 {
-    struct core_head head = {.fields.ptr = reader->at};
-
+    *head_r = (struct core_head){.fields.ptr = reader->at};
     read_u64(reader); /* the id is the broker's to give */
-    head.address = core_read_optional_wide(reader);
+    head_r->address = core_read_optional_wide(reader);
     if (core_read_bool(reader))
-        head.uuid = read_bytes(reader, UUID_SIZE);
-    head.type = read_u8(reader);
-    head.durable = core_read_bool(reader);
-    head.expires_ms = (int64_t)read_u64(reader);
-    head.timestamp_ms = (int64_t)read_u64(reader);
+        head_r->uuid = read_bytes(reader, UUID_SIZE);
+    head_r->type = read_u8(reader);
+    head_r->durable = core_read_bool(reader);
+    head_r->expires_ms = (int64_t)read_u64(reader);
+    head_r->timestamp_ms = (int64_t)read_u64(reader);
 
     int8_t priority = (int8_t)read_u8(reader);
 
-    head.priority = (uint8_t)MIN(MAX(priority, 0), PRIORITY_COUNT - 1);
-    head.fields.len = (size_t)(reader->at - head.fields.ptr);
-    head.property_count = core_read_property_count(reader);
-    if (head.property_count > MIN(reader->left / PROPERTY_SIZE_MIN, CORE_PROPERTIES_MAX + 1)) {
-        head.property_count = 0;
+    head_r->priority = (uint8_t)MIN(MAX(priority, 0), PRIORITY_COUNT - 1);
+    head_r->fields.len = (size_t)(reader->at - head_r->fields.ptr);
+    head_r->property_count = core_read_property_count(reader);
+    if (head_r->property_count > MIN(reader->left / PROPERTY_SIZE_MIN, CORE_PROPERTIES_MAX + 1)) {
+        head_r->property_count = 0;
         reader_fail(reader);
     }
-    return head;
 }
 
 unsigned core_read_keys(struct reader *reader, uint32_t count, struct value values_r[CORE_KEY_COUNT])
@@ -42,7 +40,9 @@ unsigned core_read_keys(struct reader *reader, uint32_t count, struct value valu
 
     memset(values_r, 0, CORE_KEY_COUNT * sizeof(*values_r));
     for (uint32_t i = 0; i < count && !reader->failed; i++) {
-        struct core_property property = core_read_property(reader);
+        struct core_property property;
+
+        core_read_property(reader, &property);
         enum core_key key = core_key_find_wide(property.name);
 
         values_r[key] = property.value;
@@ -93,9 +93,17 @@ static bool take_field(struct content *content, enum core_key key, const struct 
     }
 }
 
-static struct value narrow_value(struct value value, struct arena *arena)
+/* Reads a property with its text as UTF-8, and tells which it is. */
+static enum core_key read_narrowed(struct reader *reader, struct arena *arena, struct property *property_r)
 {
-    return value.type == VALUE_STRING ? value_string(core_narrow_in(arena, value.bytes)) : value;
+    struct str name = core_read_wide(reader);
+    struct value *value = &property_r->value;
+
+    property_r->name = core_narrow_in(arena, name);
+    core_read_value(reader, read_u8(reader), value);
+    if (value->type == VALUE_STRING)
+        value->bytes = core_narrow_in(arena, value->bytes);
+    return core_key_find(property_r->name);
 }
 
 /* Returns whether they mark the body as large. */
@@ -107,14 +115,11 @@ static bool decode_properties(struct reader *reader, uint32_t count, struct aren
 
     content->properties.items = items;
     for (uint32_t i = 0; i < count && !reader->failed; i++) {
-        struct core_property property = core_read_property(reader);
-        enum core_key key = core_key_find_wide(property.name);
-        struct value value = narrow_value(property.value, arena);
+        struct property *item = &items[content->properties.count];
+        enum core_key key = read_narrowed(reader, arena, item);
 
         large |= key == CORE_KEY_LARGE_SIZE;
-        if (!take_field(content, key, &value))
-            items[content->properties.count++] =
-                (struct property){core_narrow_in(arena, property.name), value};
+        content->properties.count += !take_field(content, key, &item->value);
     }
     return large;
 }
@@ -129,24 +134,23 @@ static struct value read_map(struct reader *reader, struct arena *arena)
     }
     struct property *items = arena_alloc(arena, count * sizeof(*items));
 
-    for (uint32_t i = 0; i < count && !reader->failed; i++) {
-        struct core_property entry = core_read_property(reader);
-
-        items[i] = (struct property){core_narrow_in(arena, entry.name), narrow_value(entry.value, arena)};
-    }
+    for (uint32_t i = 0; i < count && !reader->failed; i++)
+        read_narrowed(reader, arena, &items[i]);
     return (struct value){.type = VALUE_MAP, .map = {items, count}};
 }
 
 static struct value read_stream_item(struct reader *reader, struct arena *arena)
 {
     uint8_t tag = read_u8(reader);
+    struct value item = {.type = VALUE_NULL};
 
-    if (tag != CORE_TAG_STRING)
-        return core_read_value(reader, tag);
-
+    if (tag != CORE_TAG_STRING) {
+        core_read_value(reader, tag, &item);
+        return item;
+    }
     struct str text = core_read_optional_string(reader, arena);
 
-    return text.ptr != NULL ? value_string(text) : (struct value){.type = VALUE_NULL};
+    return text.ptr != NULL ? value_string(text) : item;
 }
 
 static struct value read_stream(struct reader *reader, struct arena *arena)
@@ -230,8 +234,9 @@ bool core_decode(struct str encoded, struct arena *arena, struct content *conten
 {
     struct reader reader = reader_make(encoded);
     struct str body = core_read_body(&reader);
-    struct core_head head = core_read_head(&reader);
+    struct core_head head;
 
+    core_read_head(&reader, &head);
     *content_r = (struct content){.timestamp_ms = head.timestamp_ms};
     bool large = decode_properties(&reader, head.property_count, arena, content_r);
 

@@ -82,8 +82,9 @@ static bool overlaid_wide(const struct message *message, struct str wide_name, s
 /* `reader` stands at the head of a FORMAT_CORE message. */
 static void put_own_head(struct buf *out, struct message *message, struct reader *reader, struct str flag)
 {
-    struct core_head head = core_read_head(reader);
+    struct core_head head;
 
+    core_read_head(reader, &head);
     if (message->large_bytes > 0 && head.type == CORE_TYPE_TEXT)
         head.type = core_large_type(message);
     core_put_fields(out, message->id, &message->headers, &head);
@@ -98,8 +99,9 @@ static void put_own_head(struct buf *out, struct message *message, struct reader
     struct writer writer = begin_properties(out, message, flag);
 
     for (uint32_t i = 0; i < head.property_count; i++) {
-        struct core_property property = core_read_property(reader);
+        struct core_property property;
 
+        core_read_property(reader, &property);
         if (!overlaid_wide(message, property.name, flag) &&
             claim_key(&writer, core_key_find_wide(property.name)))
             core_list_copy(&writer.list, &property);

@@ -68,8 +68,10 @@ void core_intake_begin(struct core_channel *channel, struct str head_bytes)
 {
     struct core_intake *intake = xcalloc(1, sizeof(*intake));
     struct reader reader = reader_make(head_bytes);
-    struct core_head head = core_read_head(&reader);
+    struct core_head head;
     struct value values[CORE_KEY_COUNT];
+
+    core_read_head(&reader, &head);
     const struct value *compressed = &values[CORE_KEY_COMPRESSED];
 
     core_intake_free(channel);
@@ -157,15 +159,17 @@ static bool take_bytes(void *context, struct str bytes)
 static void put_stored_head(struct buf *out, struct str head_bytes, bool large)
 {
     struct reader reader = reader_make(head_bytes);
-    struct core_head head = core_read_head(&reader);
+    struct core_head head;
 
+    core_read_head(&reader, &head);
     buf_put_str(out, head.fields);
 
     struct core_property_list list = core_list_begin(out);
 
     for (uint32_t i = 0; i < head.property_count; i++) {
-        struct core_property property = core_read_property(&reader);
+        struct core_property property;
 
+        core_read_property(&reader, &property);
         if ((CORE_KEY_BIT(core_key_find_wide(property.name)) & CORE_KEYS_OF_TRANSPORT) == 0)
             core_list_copy(&list, &property);
     }

@@ -146,7 +146,7 @@ static void restrain(struct core_channel *channel)
 
 static void read_head(struct reader *reader, struct incoming *incoming)
 {
-    incoming->head = core_read_head(reader);
+    core_read_head(reader, &incoming->head);
     incoming->keys = core_read_keys(reader, incoming->head.property_count, incoming->values);
 }
 

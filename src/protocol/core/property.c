@@ -57,20 +57,21 @@ uint32_t core_read_property_count(struct reader *reader)
     return core_read_bool(reader) ? read_u32(reader) : 0;
 }
 
-struct value core_read_value(struct reader *reader, uint8_t tag)
+void core_read_value(struct reader *reader, uint8_t tag, struct value *value_r)
 {
-    return tag == CORE_TAG_STRING ? value_string(core_read_wide(reader))
-                                  : jms_read_primitive(reader, primitives, tag);
+    if (tag == CORE_TAG_STRING)
+        *value_r = value_string(core_read_wide(reader));
+    else
+        jms_read_primitive(reader, primitives, tag, value_r);
 }
 
-struct core_property core_read_property(struct reader *reader)
+void core_read_property(struct reader *reader, struct core_property *property_r)
 {
     const char *start = reader->at;
-    struct core_property property = {.name = core_read_wide(reader)};
 
-    property.value = core_read_value(reader, read_u8(reader));
-    property.encoded = str_make(start, (size_t)(reader->at - start));
-    return property;
+    property_r->name = core_read_wide(reader);
+    core_read_value(reader, read_u8(reader), &property_r->value);
+    property_r->encoded = str_make(start, (size_t)(reader->at - start));
 }
 
 void core_put_value(struct buf *out, const struct value *value)

@@ -61,9 +61,9 @@ enum core_key core_key_find_wide(struct str wide_name);
 
 /* How many properties follow. */
 uint32_t core_read_property_count(struct reader *reader);
-struct core_property core_read_property(struct reader *reader);
+void core_read_property(struct reader *reader, struct core_property *property_r);
 /* The value behind a tag. Strings stay UTF-16. */
-struct value core_read_value(struct reader *reader, uint8_t tag);
+void core_read_value(struct reader *reader, uint8_t tag, struct value *value_r);
 
 /* A tag and a value. Types that Core lacks become the nearest that it has, or text. */
 void core_put_value(struct buf *out, const struct value *value);

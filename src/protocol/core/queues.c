@@ -93,11 +93,15 @@ static void add_attribute(struct creation *creation, struct str name, struct val
 static void read_optional_attribute(struct creation *creation, struct str name, enum core_tag tag,
                                     struct reader *reader, struct arena *arena)
 {
+    struct value value;
+
     if (reader->left == 0 || !core_read_bool(reader))
         return;
-    add_attribute(creation, name,
-                  tag == CORE_TAG_STRING ? value_string(core_read_name(reader, arena))
-                                         : core_read_value(reader, tag));
+    if (tag == CORE_TAG_STRING)
+        value = value_string(core_read_name(reader, arena));
+    else
+        core_read_value(reader, tag, &value);
+    add_attribute(creation, name, value);
 }
 
 static void read_tail(struct creation *creation, struct reader *reader, struct arena *arena)

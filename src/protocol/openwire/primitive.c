@@ -85,6 +85,7 @@ static struct value read_value(struct decoder *decoder)
 {
     struct reader *reader = &decoder->reader;
     uint8_t tag = read_u8(reader);
+    struct value value;
 
     switch (tag) {
     case TAG_STRING:
@@ -96,7 +97,8 @@ static struct value read_value(struct decoder *decoder)
     case TAG_LIST:
         return (struct value){.type = VALUE_LIST, .list = read_list(decoder)};
     default:
-        return jms_read_primitive(reader, primitives, tag);
+        jms_read_primitive(reader, primitives, tag, &value);
+        return value;
     }
 }
 
