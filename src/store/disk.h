@@ -40,6 +40,8 @@ struct disk {
     /* Grows the file to `size`, taking the space now. */
     int (*allocate)(struct disk *disk, int file, uint64_t size);
     int (*sync)(struct disk *disk, int file);
+    /* Sets the device to work on a range, and promises nothing. The next `sync` reports any failure. */
+    void (*begin_sync)(struct disk *disk, int file, uint64_t offset, uint64_t size);
     /* Forgets cached copies of a synced range, so that the next read shows what the device holds. */
     int (*evict)(struct disk *disk, int file, uint64_t offset, uint64_t size);
 

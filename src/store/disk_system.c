@@ -191,6 +191,13 @@ static int system_sync(struct disk *disk, int file)
     return result_of(fdatasync(file));
 }
 
+static void system_begin_sync(struct disk *disk, int file, uint64_t offset, uint64_t size)
+{
+    (void)disk;
+    /* With a flag that waits, this call would take an error that fdatasync must see. */
+    sync_file_range(file, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+}
+
 static int system_evict(struct disk *disk, int file, uint64_t offset, uint64_t size)
 {
     (void)disk;
@@ -221,6 +228,7 @@ struct disk *disk_system(void)
         .write = system_write,
         .allocate = system_allocate,
         .sync = system_sync,
+        .begin_sync = system_begin_sync,
         .evict = system_evict,
         .now_us = system_now_us,
     };

@@ -7,6 +7,7 @@
 #define IDLE_ZERO_BYTES (2 * MIB)
 /* Bounds the work that batches without a sync leave to the next one that has it. */
 #define UNSYNCED_MAX_BYTES (8 * MIB)
+#define EARLY_SYNC_BYTES (256 * KIB)
 
 static bool sync_segment(struct writer *writer, const struct file *file, uint64_t sequence,
                          struct error *error)
@@ -120,8 +121,12 @@ bool writer_append(struct writer *writer, struct append *append)
     writer->end.offset += size;
     writer->unsynced_bytes += size;
     append->sync_us = -1;
-    if (!append->sync && writer->unsynced_bytes < UNSYNCED_MAX_BYTES)
+    if (!append->sync && writer->unsynced_bytes < UNSYNCED_MAX_BYTES) {
+        /* The sync after a large body then has only its last chunks to wait for. */
+        if (size >= EARLY_SYNC_BYTES)
+            disk->begin_sync(disk, writer->file.handle, append->offset, size);
         return true;
+    }
     int64_t start_us = disk->now_us(disk);
 
     if (!sync_segment(writer, &writer->file, header->sequence, &append->error))

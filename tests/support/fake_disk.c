@@ -453,6 +453,12 @@ static int fake_sync(struct disk *disk, int file)
     return result;
 }
 
+/* A power cut already keeps any part of what was not synced. */
+static void fake_begin_sync(struct disk *disk, int file, uint64_t offset, uint64_t size)
+{
+    (void)disk, (void)file, (void)offset, (void)size;
+}
+
 static int fake_evict(struct disk *disk, int file, uint64_t offset, uint64_t size)
 {
     inode_evict(fake_of(disk)->handles[file], offset / PAGE, pages_for(offset + size));
@@ -481,6 +487,7 @@ struct fake_disk *fake_disk_new(uint64_t seed)
         .write = fake_write,
         .allocate = fake_allocate,
         .sync = fake_sync,
+        .begin_sync = fake_begin_sync,
         .evict = fake_evict,
         .now_us = fake_now_us,
     };
