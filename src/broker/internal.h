@@ -67,6 +67,8 @@ void route_free(struct route *route);
 void route_add(struct route *route, struct queue *queue, struct message *message);
 /* Adds the queue if it takes such a message. */
 void route_to_queue(struct route *route, struct queue *queue, struct message *message);
+/* Asks for the memory of the address's first queue, which then arrives while the message is made. */
+void route_prefetch(const struct node *address, uint8_t priority);
 /* `address` is the node of the message's address, or NULL if there is none. */
 void route_to_address(struct route *route, struct node *address, struct message *message);
 /* `exchange` is NULL for the default exchange. */

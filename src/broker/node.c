@@ -123,8 +123,10 @@ struct node *node_insert(struct broker *broker, const struct node_spec *spec, ui
     if (spec->kind == NODE_TOPIC)
         node->keys.syntax = (struct wildcards){.delimiter = '.', .any_words = '#', .single_word = '*'};
     node->wild = spec->kind == NODE_ADDRESS && address_is_wild(broker, spec->name);
-    if (node->wild)
+    if (node->wild) {
         trie_add(&broker->wild_addresses, node->spec.name, &node->wild_item);
+        broker->wild_additions++;
+    }
     return node;
 }
 

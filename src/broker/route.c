@@ -8,6 +8,7 @@ struct address_walk {
     struct message *message;
     bool exclusive_diverts; /* this pass runs only those */
     bool diverted;
+    bool wild_matched;
 };
 
 /* Exchanges may be bound in circles, so each is visited once, from a list. */
@@ -70,13 +71,22 @@ static int anycast_rank(const struct queue *queue)
 }
 
 /* Takes no look at the queue, which would wait for the first of its cache lines. */
-static void queue_prefetch(struct broker *broker, const struct queue *queue, const struct message *message)
+static void queue_prefetch(struct broker *broker, const struct queue *queue, uint8_t priority)
 {
     if ((uintptr_t)queue == broker->last_prefetched)
         return;
     broker->last_prefetched = (uintptr_t)queue;
     prefetch_object(queue, offsetof(struct queue, levels));
-    prefetch_object(&queue->levels[PRIORITY_COUNT - 1 - message->headers.priority], sizeof(struct level));
+    prefetch_object(&queue->levels[PRIORITY_COUNT - 1 - MIN(priority, PRIORITY_COUNT - 1)],
+                    sizeof(struct level));
+}
+
+void route_prefetch(const struct node *address, uint8_t priority)
+{
+    const struct binding *first = list_first(&address->bindings, struct binding, source_link);
+
+    if (first != NULL)
+        queue_prefetch(address->broker, CONTAINER_OF(first, struct queue, binding), priority);
 }
 
 static void route_to_queues(struct route *route, struct node *address, struct message *message)
@@ -87,7 +97,7 @@ static void route_to_queues(struct route *route, struct node *address, struct me
     list_each (binding, &address->bindings, struct binding, source_link) {
         struct queue *queue = CONTAINER_OF(binding, struct queue, binding);
 
-        queue_prefetch(route->broker, queue, message);
+        queue_prefetch(route->broker, queue, message->headers.priority);
         if (routing != ROUTING_UNSET && routing != queue->spec.routing)
             continue;
         if (queue->spec.routing == ROUTING_MULTICAST)
@@ -134,17 +144,28 @@ static void walk_address(struct address_walk *walk, struct node *address)
 
 static void walk_wild_address(struct trie_item *item, void *context)
 {
-    walk_address(context, CONTAINER_OF(item, struct node, wild_item));
+    struct address_walk *walk = context;
+
+    walk->wild_matched = true;
+    walk_address(walk, CONTAINER_OF(item, struct node, wild_item));
 }
 
 static void walk_addresses(struct address_walk *walk, struct node *address)
 {
-    struct trie *wild_addresses = &walk->route->broker->wild_addresses;
+    struct broker *broker = walk->route->broker;
+    struct str name = walk->message->headers.address;
 
     if (address != NULL && !address->wild)
         walk_address(walk, address);
-    if (wild_addresses->root != NULL)
-        trie_match(wild_addresses, walk->message->headers.address, walk_wild_address, walk);
+    if (broker->wild_addresses.root == NULL)
+        return;
+    bool named = address != NULL && str_eq(name, address->spec.name);
+
+    if (named && address->unmatched_at == broker->wild_additions)
+        return;
+    trie_match(&broker->wild_addresses, name, walk_wild_address, walk);
+    if (named && !walk->wild_matched)
+        address->unmatched_at = broker->wild_additions;
 }
 
 void route_to_address(struct route *route, struct node *address, struct message *message)

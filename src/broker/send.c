@@ -306,6 +306,8 @@ enum send_result session_send(struct session *session, const struct send *send, 
     sending.settings = NULL;
     sending.wait = false;
     if (check_sizes(send, error) && resolve(&sending, error)) {
+        if (sending.destination.node != NULL && !send->to_exchange)
+            route_prefetch(sending.destination.node, send->headers.priority);
         struct message *message = make_message(&sending, &upload);
 
         route_init(&sending.route, sending.broker);

@@ -64,6 +64,7 @@ struct broker {
     struct map exchanges;
     struct tree nodes_by_id;
     struct trie wild_addresses;
+    uint64_t wild_additions;
     struct map diverts;
     uint64_t route_stamp;
     uintptr_t last_prefetched;
@@ -150,6 +151,7 @@ struct node {
     bool shelter;             /* the broker made its first queue, for dead letters */
     bool wild;
     struct trie_item wild_item;
+    uint64_t unmatched_at; /* the broker's wild_additions when no wildcard address last matched it */
     struct list diverts;
     size_t anycast_queues;
     uint64_t last_anycast_id;

@@ -84,6 +84,17 @@ def test_a_wildcard_subscription_gets_every_address_below_it(broker):
             client.publish("news.#", "x", routing=MULTICAST)
 
 
+def test_a_late_wildcard_subscription_gets_an_address_that_none_matched_before(broker):
+    with native.connect(broker) as client:
+        client.subscribe("other.#", routing=MULTICAST, credit=10)
+        client.subscribe("news.eu", routing=MULTICAST, credit=10)
+        client.publish("news.eu", "before", routing=MULTICAST)
+        late = client.subscribe("news.#", routing=MULTICAST, credit=10)
+        for body in "first", "second":
+            client.publish("news.eu", body, routing=MULTICAST)
+        assert [delivery.body for delivery in late.drain()] == ["first", "second"]
+
+
 def test_a_wildcard_subscription_does_not_reach_a_forbidden_address(make_broker):
     everything = ["send", "consume", "createAddress", "createNonDurableQueue"]
     broker = make_broker(
