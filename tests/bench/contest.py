@@ -181,9 +181,11 @@ class Bench:
         self._made = 0
         self.authority = Authority(folder)
         self.authority.issue("server")
-        floor = run_tool([brokers.TOOLS / "floor", folder / "floor", 16 if quick else 1024])
-        self.floor = json.loads(floor.stdout)
-        self.floor["confirm_us"] = self.floor["sync_us"]["p50"] + self.floor["round_trip_us"]["p50"]
+        self.floor = self.measure_floor(16 if quick else 1024)
+
+    def measure_floor(self, mebibytes):
+        floor = json.loads(run_tool([brokers.TOOLS / "floor", self.folder / "floor", mebibytes]).stdout)
+        return {**floor, "confirm_us": floor["sync_us"]["p50"] + floor["round_trip_us"]["p50"]}
 
     def scaled(self, count):
         return count // 100 if self.quick else count
@@ -322,15 +324,13 @@ class Bench:
                 ranked = [result[f"{kind}_us"][rank] for result in results]
                 figures[f"{kind}_{rank}_us"] = statistics.median(ranked)
         figures["mib_s"] = figures["rate"] * plan["size"] / MIB
-        return {**figures, "limit": self._limit(figures, plan, entry.protocol.startswith("jms-"))}
+        return {**figures, "limit": self._limit(figures, entry.protocol.startswith("jms-"))}
 
-    def _limit(self, figures, plan, java):
+    def _limit(self, figures, java):
         """What, other than the broker, is shown to hold the rate down."""
         client, broker = figures["client_cores"], figures["broker_cores"]
         if figures["jit_cores"] >= 2 * WARM_JIT_CORES:
             return "JIT"
-        if plan["window"] == 1 and figures["confirm_p50_us"] <= 1.5 * self.floor["confirm_us"]:
-            return "disk's sync"
         if not java:
             return "client" if client >= SATURATED and client >= broker else ""
         # A JVM has many threads, so one busy core shows nothing.

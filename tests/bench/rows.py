@@ -1,5 +1,6 @@
 """The rows that set Reprise beside its peers, and the list of all rows."""
 
+import statistics
 import time
 
 from . import brokers, clients, scale
@@ -55,12 +56,24 @@ def durable(bench, row, sheet):
 
 
 def one_in_flight(bench, row, sheet):
-    bench.contest(sheet, [NATIVE, AMQP091, *PEERS, BARE], bench.plan(row))
-    median = sheet.value(NATIVE, "confirm_p50_us")
-    floor = bench.floor["confirm_us"]
-    note = f"{median or 0:.0f} µs; a bare server that only syncs takes {bench.floor['answer_us']['p50']:.0f}"
+    floors = []
+
+    def run(entry, plan):
+        # A virtual disk's speed drifts within minutes.
+        if entry == NATIVE:
+            floors.append(bench.measure_floor(1)["confirm_us"])
+        return bench.run(entry, plan)
+
+    bench.contest(sheet, [NATIVE, AMQP091, *PEERS, BARE], bench.plan(row), run)
+    median, bare = (sheet.value(entry, "confirm_p50_us") for entry in (NATIVE, BARE))
+    floor = statistics.median(floors)
     sheet.check(
-        "native: median confirm over the floor", median and median / floor, "×", at_most=1.5, note=note
+        "native: median confirm over the floor",
+        median and median / floor,
+        "×",
+        at_most=1.5,
+        note=f"{median or 0:.0f} µs over {floor:.0f}",
+        floor=bare and bare / floor,
     )
     sheet.beat_peers(NATIVE)
     sheet.faster(AMQP091, [RABBIT], 2.5)
