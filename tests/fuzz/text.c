@@ -3,7 +3,7 @@
 
 #include "broker/trie.h"
 #include "config/pattern.h"
-#include "message/filter.h"
+#include "message/sieve.h"
 
 #define PATTERNS_MAX 8
 #define WORDS_MAX 64
@@ -53,6 +53,18 @@ static void expect_verdict(struct buf *selector, struct message *message, bool v
 }
 
 /* A selector, a NUL, and the text of a message's properties. */
+static void check_sieve_passes(const struct filter *filter, struct message *message)
+{
+    struct sieve_key key;
+
+    if (filter == NULL || !sieve_choose_key(filter, &key))
+        return;
+    struct sieve *sieve = sieve_create(filter, &key);
+
+    ASSERT(sieve != NULL && sieve_passes(sieve, sieve_print(&key, message)));
+    free(sieve);
+}
+
 void fuzz_filter(struct str input)
 {
     struct str selector = take_part(&input, '\0');
@@ -64,6 +76,8 @@ void fuzz_filter(struct str input)
     if (filter_compile(selector, &filter, &error)) {
         bool verdict = filter_matches(filter, message);
 
+        if (verdict)
+            check_sieve_passes(filter, message);
         filter_free(&filter);
         /* No selector escapes a condition that the broker adds. */
         filter_put_and(&built, selector, STR("FALSE"));
