@@ -70,9 +70,10 @@ static void forge_batches(struct buf *file, struct str original, const char *nam
         char *batch = file->data + at.offset;
 
         if (!batch_header_read(former, batch_header_salt(former), at, &header) ||
-            at.offset + batch_size(&header) > file->len)
+            at.offset + batch_size(&header) > file->len ||
+            !batch_records_intact(&header, former + BATCH_HEADER_BYTES))
             continue;
-        /* Sealing trusts the sizes of the records. */
+        /* Sealing trusts the sizes of the records, so they must be those of an undamaged batch. */
         memcpy(batch, former, BATCH_HEADER_BYTES + header.record_bytes);
         batch_seal(&header, batch + BATCH_HEADER_BYTES);
         batch_header_write(&header, batch_header_salt(former), at, batch);
