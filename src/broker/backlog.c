@@ -2,6 +2,8 @@
 #include "broker/block.h"
 #include "broker/internal.h"
 
+#include <math.h>
+
 #define BLOCKS_COLLECTED_A_TURN 256
 #define BLOCKS_SKIPPED_AT_ONCE 256
 /* Beyond this many entries in memory, a block that a selector has left is packed whatever it holds. */
@@ -33,10 +35,12 @@ static void block_note_print(const struct backlog *backlog, struct block *block,
 
     if (backlog->key.name.ptr == NULL || entry->message == NULL)
         return;
-    if (block->prints == NULL)
-        block->prints = xcalloc(BLOCK_KEYS, sizeof(*block->prints));
-    if (block->prints[slot] == 0)
-        block->prints[slot] = sieve_print(&backlog->key, entry->message);
+    if (block->prints == NULL) {
+        block->prints = xcalloc(1, sizeof(*block->prints));
+        block->prints->origin = NAN;
+    }
+    if (block->prints->of[slot] == 0)
+        block->prints->of[slot] = sieve_print(&backlog->key, entry->message, &block->prints->origin);
 }
 
 static void block_pack(struct backlog *backlog, struct block *block)
@@ -175,15 +179,15 @@ struct sieve *backlog_join_key(struct backlog *backlog, const struct filter *fil
 
     if (filter == NULL)
         return NULL;
-    struct sieve *sieve = backlog->key.name.ptr != NULL ? sieve_create(filter, &backlog->key) : NULL;
-
-    if (sieve == NULL && backlog->key_users == 0 && sieve_choose_key(filter, &key)) {
+    if (backlog->key_users == 0 && sieve_choose_key(filter, &key) &&
+        (backlog->key.name.ptr == NULL || !str_eq(key.name, backlog->key.name) ||
+         key.header != backlog->key.header)) {
         tree_walk(&backlog->blocks, forget_prints, NULL);
         str_free(&backlog->key.name);
-        backlog->key = key;
-        backlog->key.name = str_dup(key.name);
-        sieve = sieve_create(filter, &key);
+        backlog->key = (struct sieve_key){str_dup(key.name), key.header};
     }
+    struct sieve *sieve = backlog->key.name.ptr != NULL ? sieve_create(filter, &backlog->key) : NULL;
+
     backlog->key_users += sieve != NULL;
     return sieve;
 }
@@ -205,10 +209,13 @@ void backlog_note_print(struct backlog *backlog, const struct entry *entry)
 static bool block_skip(const struct block *block, uint64_t *key, const struct sieve *sieve)
 {
     uint64_t first_key = block->node.key & ~BLOCK_MASK;
+    const struct prints *prints = block->prints;
+    struct sieve fitted;
 
+    sieve_fit(sieve, prints != NULL ? prints->origin : NAN, &fitted);
     for (unsigned slot = slot_from(block, *key > first_key ? *key & BLOCK_MASK : 0); slot < BLOCK_KEYS;
          slot = slot_from(block, slot + 1)) {
-        if (block->prints == NULL || block->prints[slot] == 0 || sieve_passes(sieve, block->prints[slot]))
+        if (prints == NULL || prints->of[slot] == 0 || sieve_passes(&fitted, prints->of[slot]))
             return false;
         *key = first_key + slot + 1;
     }

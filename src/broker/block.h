@@ -7,12 +7,17 @@
 
 #define BLOCK_MASK ((uint64_t)BLOCK_KEYS - 1)
 
+struct prints {
+    double origin;
+    uint32_t of[BLOCK_KEYS]; /* each slot's message, or 0 */
+};
+
 struct block {
     struct tree_node node; /* keyed by the last key that it can hold */
     uint64_t present[2];
     struct opened *opened;
     char *packed;
-    uint32_t *prints; /* NULL, or one for each slot: of its message, or 0 */
+    struct prints *prints; /* or NULL */
     uint32_t packed_bytes;
     bool all_durable;
     int64_t expires_ms;

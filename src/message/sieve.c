@@ -5,12 +5,15 @@
 #include <math.h>
 #include <xxhash.h>
 
-/* Numbers are the bits of a float, arranged so that they keep their order. The rest use the room of NaNs. */
-#define PRINT_NO_VALUE 1U
-#define PRINT_NUMBER_FIRST 0x007FFFFFU
+/* Every value has a rank of 64 bits. That of a number is its double, arranged so that numbers keep their
+ * order. The others use the room of the NaNs. A print is the same with a float. */
+#define RANK_NO_VALUE UINT64_C(1)
+#define RANK_NUMBER_FIRST UINT64_C(0x000FFFFFFFFFFFFF)
+#define RANK_NUMBER_LAST UINT64_C(0xFFF0000000000000)
+#define RANK_SIGN (UINT64_C(1) << 63)
 #define PRINT_NUMBER_LAST 0xFF800000U
-#define TEXT_PRINTS (UINT32_MAX - PRINT_NUMBER_LAST)
-#define SIGN_BIT 0x80000000U
+#define PRINT_SIGN (1U << 31)
+#define TEXT_RANKS (UINT32_MAX - PRINT_NUMBER_LAST)
 
 /* NaN for anything but a number or a truth value. */
 static double number_of(struct operand operand)
@@ -20,42 +23,73 @@ static double number_of(struct operand operand)
     return operand.type == OPERAND_REAL ? operand.real : NAN;
 }
 
-/* Whatever a selector calls equal has the same print, and a smaller number never has a greater one. */
-static uint32_t print_of(const struct sieve_key *key, struct operand operand)
+/* Whatever a selector calls equal has the same rank. */
+static uint64_t rank_of(struct operand operand)
 {
     /* Adding 0 turns -0 into 0. */
-    float offset = (float)(number_of(operand) - key->origin) + 0.0F;
-    uint32_t bits;
+    double number = number_of(operand) + 0.0;
+    uint64_t bits;
 
     if (operand.type == OPERAND_TEXT)
-        return UINT32_MAX - (uint32_t)(XXH3_64bits(operand.text.ptr, operand.text.len) % TEXT_PRINTS);
-    if (isnan(offset))
-        return PRINT_NO_VALUE;
-    memcpy(&bits, &offset, sizeof(bits));
-    return bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+        return RANK_NUMBER_LAST + 1 + XXH3_64bits(operand.text.ptr, operand.text.len) % TEXT_RANKS;
+    if (isnan(number))
+        return RANK_NO_VALUE;
+    memcpy(&bits, &number, sizeof(bits));
+    return bits & RANK_SIGN ? ~bits : bits | RANK_SIGN;
 }
 
-uint32_t sieve_print(const struct sieve_key *key, struct message *message)
+/* A lower rank never has a greater print. */
+static uint32_t print_of(uint64_t rank, double origin)
+{
+    uint64_t wide = rank & RANK_SIGN ? rank ^ RANK_SIGN : ~rank;
+    double number;
+    uint32_t bits;
+
+    if (rank < RANK_NUMBER_FIRST)
+        return RANK_NO_VALUE;
+    if (rank > RANK_NUMBER_LAST)
+        return PRINT_NUMBER_LAST + (uint32_t)(rank - RANK_NUMBER_LAST);
+    memcpy(&number, &wide, sizeof(number));
+    float offset = (float)(isnan(origin) ? number : number - origin);
+
+    memcpy(&bits, &offset, sizeof(bits));
+    return bits & PRINT_SIGN ? ~bits : bits | PRINT_SIGN;
+}
+
+uint32_t sieve_print(const struct sieve_key *key, struct message *message, double *origin)
 {
     struct term term = {.kind = TERM_NAME, .name = key->name, .header = (enum filter_header)key->header};
     struct arena scratch = {0};
-    uint32_t print = print_of(key, filter_read_name(&term, message, &scratch));
+    struct operand value = filter_read_name(&term, message, &scratch);
+
+    if (isnan(*origin) && isfinite(number_of(value)))
+        *origin = number_of(value);
+    uint32_t print = print_of(rank_of(value), *origin);
 
     arena_free(&scratch);
     return print;
 }
 
-/* A sieve that is full lets more pass. */
-static void add_range(struct sieve *sieve, uint32_t low, uint32_t high)
+void sieve_fit(const struct sieve *sieve, double origin, struct sieve *fitted_r)
 {
-    struct print_range *last = &sieve->ranges[SIEVE_RANGES_MAX - 1];
+    fitted_r->count = sieve->count;
+    for (size_t i = 0; i < sieve->count; i++) {
+        fitted_r->ranges[i].low = print_of(sieve->ranges[i].low, origin);
+        fitted_r->ranges[i].high = print_of(sieve->ranges[i].high, origin);
+    }
+}
+
+/* A sieve that is full lets more pass. */
+static void add_range(struct sieve *sieve, uint64_t low, uint64_t high)
+{
+    struct sieve_range *last = &sieve->ranges[SIEVE_RANGES_MAX - 1];
 
     if (low > high)
         return;
     if (sieve->count < SIEVE_RANGES_MAX)
-        sieve->ranges[sieve->count++] = (struct print_range){low, high};
+        sieve->ranges[sieve->count++] = (struct sieve_range){low, high};
     else
-        *last = (struct print_range){MIN(last->low, low), MAX(last->high, high)};
+        *last = (struct sieve_range){MIN(last->low, low), MAX(last->high, high)};
 }
 
 static void add_common(struct sieve *sieve, const struct sieve *a, const struct sieve *b)
@@ -81,20 +115,20 @@ static bool is_key(const struct term *term, const struct sieve_key *key)
     return term->kind == TERM_NAME && term->header == key->header && str_eq(term->name, key->name);
 }
 
-/* The add_ functions from here on add the prints for which the term can be true, or return false. */
+/* The add_ functions from here on add the ranks for which the term can be true, or return false. */
 static bool add_comparison(struct sieve *sieve, const struct term *term, const struct sieve_key *key)
 {
     bool key_first = is_key(term->first, key);
-    uint32_t print = print_of(key, constant_of(key_first ? term->first->next : term->first));
+    uint64_t rank = rank_of(constant_of(key_first ? term->first->next : term->first));
 
-    if (print == PRINT_NO_VALUE || !(key_first || is_key(term->first->next, key)))
+    if (rank == RANK_NO_VALUE || !(key_first || is_key(term->first->next, key)))
         return false;
     if (term->kind == TERM_EQUAL)
-        add_range(sieve, print, print);
+        add_range(sieve, rank, rank);
     else if (key_first == (term->kind == TERM_LESS || term->kind == TERM_LESS_EQUAL))
-        add_range(sieve, PRINT_NUMBER_FIRST, print);
+        add_range(sieve, RANK_NUMBER_FIRST, rank);
     else
-        add_range(sieve, print, PRINT_NUMBER_LAST);
+        add_range(sieve, rank, RANK_NUMBER_LAST);
     return true;
 }
 
@@ -105,7 +139,7 @@ static bool add_between(struct sieve *sieve, const struct term *term, const stru
 
     if (!is_key(term->first, key) || isnan(number_of(low)) || isnan(number_of(high)))
         return false;
-    add_range(sieve, print_of(key, low), print_of(key, high));
+    add_range(sieve, rank_of(low), rank_of(high));
     return true;
 }
 
@@ -117,9 +151,9 @@ static bool add_members(struct sieve *sieve, const struct term *term, const stru
     if (!is_key(term->first, key) || map_count(members) > SIEVE_RANGES_MAX)
         return false;
     map_each (member, members) {
-        uint32_t print = print_of(key, (struct operand){.type = OPERAND_TEXT, .text = *member});
+        uint64_t rank = rank_of((struct operand){.type = OPERAND_TEXT, .text = *member});
 
-        add_range(sieve, print, print);
+        add_range(sieve, rank, rank);
     }
     return true;
 }
@@ -128,7 +162,7 @@ static bool add_term(struct sieve *sieve, const struct term *term, const struct 
 
 static bool add_conjunction(struct sieve *sieve, const struct term *term, const struct sieve_key *key)
 {
-    static const struct sieve any = {1, {{0, UINT32_MAX}}};
+    static const struct sieve any = {1, {{0, RANK_NUMBER_LAST + TEXT_RANKS}}};
     struct sieve common = any;
     bool confined = false;
 
@@ -177,7 +211,7 @@ struct sieve *sieve_create(const struct filter *filter, const struct sieve_key *
     return memcpy(xmalloc(sizeof(sieve)), &sieve, sizeof(sieve));
 }
 
-/* Tries the name in the term's first comparison, with the number beside it as the origin. */
+/* Tries the name in the term's first comparison. */
 static bool choose_in(const struct term *term, struct sieve_key *key_r)
 {
     const struct term *comparison = term;
@@ -191,16 +225,13 @@ static bool choose_in(const struct term *term, struct sieve_key *key_r)
     }
     while (comparison->kind == TERM_AND || comparison->kind == TERM_OR)
         comparison = comparison->first;
-    *key_r = (struct sieve_key){0};
     for (const struct term *side = comparison->first; side != NULL; side = side->next) {
         if (side->kind == TERM_NAME) {
-            key_r->name = side->name;
-            key_r->header = side->header;
-        } else if (side == comparison->first || side == comparison->first->next) {
-            key_r->origin = isfinite(number_of(constant_of(side))) ? number_of(constant_of(side)) : 0;
+            *key_r = (struct sieve_key){side->name, side->header};
+            return add_term(&(struct sieve){0}, term, key_r);
         }
     }
-    return key_r->name.ptr != NULL && add_term(&(struct sieve){0}, term, key_r);
+    return false;
 }
 
 bool sieve_choose_key(const struct filter *filter, struct sieve_key *key_r)

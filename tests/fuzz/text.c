@@ -60,8 +60,12 @@ static void check_sieve_passes(const struct filter *filter, struct message *mess
     if (filter == NULL || !sieve_choose_key(filter, &key))
         return;
     struct sieve *sieve = sieve_create(filter, &key);
+    struct sieve fitted;
+    double origin = 1;
 
-    ASSERT(sieve != NULL && sieve_passes(sieve, sieve_print(&key, message)));
+    ASSERT(sieve != NULL);
+    sieve_fit(sieve, origin, &fitted);
+    ASSERT(sieve_passes(&fitted, sieve_print(&key, message, &origin)));
     free(sieve);
 }
 

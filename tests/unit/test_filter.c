@@ -67,13 +67,18 @@ static struct message *make_message(struct props props)
     return message;
 }
 
-static bool sieve_spares(const struct filter *filter, const struct sieve_key *key, struct message *message)
+static bool sieve_spares(const struct filter *filter, const struct sieve_key *key, struct message *message,
+                         double origin)
 {
     struct sieve *sieve = sieve_create(filter, key);
-    bool spared = sieve == NULL || sieve_passes(sieve, sieve_print(key, message));
+    uint32_t print = sieve_print(key, message, &origin);
+    struct sieve fitted;
 
+    if (sieve == NULL)
+        return true;
+    sieve_fit(sieve, origin, &fitted);
     free(sieve);
-    return spared;
+    return sieve_passes(&fitted, print);
 }
 
 static void assert_sieve_spares_a_match(const struct filter *filter, struct message *message)
@@ -81,7 +86,7 @@ static void assert_sieve_spares_a_match(const struct filter *filter, struct mess
     struct sieve_key key;
 
     if (filter != NULL && filter_matches(filter, message) && sieve_choose_key(filter, &key))
-        assert_true(sieve_spares(filter, &key, message));
+        assert_true(sieve_spares(filter, &key, message, 0));
 }
 
 static bool matches_props(struct str text, struct props props)
@@ -320,7 +325,7 @@ static bool passes(const char *text, struct value value)
     struct error error;
 
     assert_true(filter_compile(str_from(text), &filter, &error) && sieve_choose_key(filter, &key));
-    bool passed = sieve_spares(filter, &key, message);
+    bool passed = sieve_spares(filter, &key, message, NAN);
 
     filter_free(&filter);
     message_unref(&message);
@@ -401,7 +406,7 @@ static void put_random_condition(struct buf *text, struct random *random, int de
 
 static void test_no_sieve_rules_out_a_match(void **state)
 {
-    static const double origins[] = {0, 1, -1e300, 9007199254740993.0};
+    static const double origins[] = {NAN, 0, 1, -1e300, 9007199254740993.0};
     static const double reals[] = {0.0, -0.0, 0.5, 1e-60, -1e-70, 1e300, -1e301, INFINITY, -INFINITY, NAN};
     static const int64_t integers[] = {
         0, 1, -1, 2, 16777216, 16777217, INT32_MIN, 9007199254740992, INT64_MAX, INT64_MIN};
@@ -416,7 +421,8 @@ static void test_no_sieve_rules_out_a_match(void **state)
         values[5 + 2 * i] = value_integer(VALUE_LONG, integers[i]);
     }
     for (int round = 0; round < 5000; round++) {
-        struct sieve_key key = {.name = STR("v"), .origin = origins[draw(&random, COUNT_OF(origins))]};
+        struct sieve_key key = {.name = STR("v")};
+        double origin = origins[draw(&random, COUNT_OF(origins))];
         struct buf text = {0};
         struct filter *filter;
         struct error error;
@@ -427,7 +433,7 @@ static void test_no_sieve_rules_out_a_match(void **state)
         for (size_t i = 0; i < COUNT_OF(values); i++) {
             struct message *message =
                 make_message((struct props){&(struct property){STR("v"), values[i]}, 1});
-            bool spared = sieve_spares(filter, &key, message);
+            bool spared = sieve_spares(filter, &key, message, origin);
 
             if (!spared && filter_matches(filter, message))
                 fail_msg("value %zu is lost to %.*s", i, STR_ARG(buf_str(&text)));

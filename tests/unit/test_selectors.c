@@ -220,11 +220,51 @@ static void test_a_waiting_selector_leaves_others_their_reads_when_entries_are_m
     rig_close(rig);
 }
 
+/* Returns how often the disk was read for the one message that it takes. */
+static uint64_t take_selected(struct rig *rig, const char *filter, int number)
+{
+    uint64_t before = fake_disk_reads(rig->disk);
+    struct worker *worker =
+        worker_open_with(rig, "q", 10, (struct consumer_options){.filter = str_from(filter)});
+
+    rig_advance(rig, 5);
+    worker_settle(worker, number, OUTCOME_ACK);
+    worker_close(worker, OUTCOME_RELEASE);
+    return fake_disk_reads(rig->disk) - before;
+}
+
+static void test_earlier_selectors_do_not_keep_a_later_one_from_skipping(void **state)
+{
+    struct rig *rig = rig_open("", "", 4 * KIB);
+
+    (void)state;
+    for (int number = 0; number < 5000; number++) {
+        struct property properties[] = {{STR("n"), value_integer(VALUE_INT, number)},
+                                        {STR("id"), value_integer(VALUE_LONG, 1700000000000 + number)},
+                                        {STR("region"), value_string(STR("eu"))}};
+        struct send send = rig_message("q", number);
+        struct buf encoded = {0};
+
+        content_encode(&encoded, &(struct content){.properties = {properties, COUNT_OF(properties)}});
+        send.encoded = buf_str(&encoded);
+        rig_send(rig, send);
+        buf_free(&encoded);
+    }
+    rig_advance(rig, 2000);
+    take_selected(rig, "region = 'eu' AND n = 1", 1);
+    uint64_t all = take_selected(rig, "id > 0 AND region = 'eu' AND n = 2", 2);
+
+    assert_true(all > 100);
+    assert_true(take_selected(rig, "id = 1700000004000 AND region = 'eu'", 4000) < 5);
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_selectors_get_all_that_match_in_order_whatever_the_cache),
         cmocka_unit_test(test_a_waiting_selector_leaves_others_their_reads_when_entries_are_many),
+        cmocka_unit_test(test_earlier_selectors_do_not_keep_a_later_one_from_skipping),
     };
 
     /* Readers that undo each other's work would turn the engine for ever. */
