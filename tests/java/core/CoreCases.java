@@ -223,6 +223,8 @@ final class CoreCases extends Cases {
         MessageConsumer low = session.createConsumer(queue(session));
         MessageConsumer high = session().createConsumer(session.createQueue(unique + "?consumer-priority=5"));
         raises(JMSException.class, () -> session.createConsumer(queue(session)));
+        // The client does not wait for its first credit to arrive. This round trip comes after it.
+        equal(null, high.receiveNoWait());
         filled("a", "b");
         expect(high, "a", "b");
         expectNothing(low);
