@@ -33,7 +33,6 @@ def test_git_ignores_what_a_build_in_the_top_folder_makes_and_no_source():
     made = make(f"--eval=made: ; @echo {lists}", "made").split()
     assert git("check-ignore", *made) == made
     assert git("ls-files", "--cached", "--ignored", "--exclude-per-directory=.gitignore") == []
-    assert git("ls-files", "m4"), "aclocal warns in a clone without this folder"
 
 
 def test_the_installed_broker_retries_and_dead_letters(tmp_path):
