@@ -1,8 +1,9 @@
 #include "store/writer.h"
 
 /* A sync is twice as quick on blocks that were written before, since no metadata changes. Writing zeros
- * first doubles the traffic, so it pays only ahead of small batches. */
+ * first doubles the traffic, so it pays only while batches are small on average. */
 #define SMALL_BATCH_BYTES (32 * KIB)
+#define AVERAGED_BATCHES 8
 #define ZERO_STEP_BYTES (256 * KIB)
 #define IDLE_ZERO_BYTES (2 * MIB)
 /* Bounds the work that batches without a sync leave to the next one that has it. */
@@ -84,9 +85,11 @@ static bool zero_ahead(struct writer *writer, uint32_t end, struct append *appen
     static char zeros[ZERO_STEP_BYTES]; /* never written, so it takes no memory */
     size_t distance = 0;
 
+    writer->recent_bytes += (end - writer->end.offset) - writer->recent_bytes / AVERAGED_BATCHES;
     if (append->idle)
         distance = IDLE_ZERO_BYTES;
-    else if (append->sync && end > writer->zeroed_bytes && end - writer->end.offset <= SMALL_BATCH_BYTES)
+    else if (append->sync && end > writer->zeroed_bytes &&
+             writer->recent_bytes <= AVERAGED_BATCHES * SMALL_BATCH_BYTES)
         distance = ZERO_STEP_BYTES;
     size_t goal = MIN(end + distance, writer->segment_bytes);
 

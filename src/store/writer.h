@@ -10,6 +10,7 @@ struct writer {
     struct file file; /* closed after a start: the first batch then begins a new segment */
     struct position end;
     uint32_t segment_bytes;
+    uint64_t recent_bytes; /* a sum of batches' sizes, in which older ones fade */
     uint32_t zeroed_bytes; /* up to here the file's blocks have been written before */
     uint64_t durable;      /* the last sequence that is really synced */
     size_t unsynced_bytes;
