@@ -13,7 +13,7 @@ struct buf {
 };
 
 void buf_free(struct buf *buf);
-void buf_grow(struct buf *buf, size_t extra);
+void buf_grow(struct buf *buf, size_t extra) __attribute__((cold));
 /* Drops the first `count` bytes by moving the rest down. */
 void buf_consume(struct buf *buf, size_t count);
 void buf_printf(struct buf *buf, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -28,7 +28,7 @@ static inline struct str buf_str(const struct buf *buf)
 /* Returns room for `count` more bytes. The caller adds what it used to `len`. */
 static inline char *buf_reserve(struct buf *buf, size_t count)
 {
-    if (buf->data == NULL || buf->capacity - buf->len < count)
+    if (buf->capacity - buf->len < count || (count == 0 && buf->data == NULL))
         buf_grow(buf, count);
     return buf->data + buf->len;
 }
@@ -37,7 +37,9 @@ static inline void buf_put(struct buf *buf, const void *bytes, size_t count)
 {
     if (count == 0)
         return;
-    char *at = buf_reserve(buf, count);
+    if (buf->capacity - buf->len < count)
+        buf_grow(buf, count);
+    char *at = buf->data + buf->len;
 
     /* In this order the compiler need not read `len` again, in case the copy has changed it. */
     buf->len += count;

@@ -26,7 +26,7 @@ static inline void reader_fail(struct reader *reader)
 
 static inline struct str read_bytes(struct reader *reader, uint64_t count)
 {
-    if (count > reader->left) {
+    if (__builtin_expect(count > reader->left, 0)) {
         reader_fail(reader);
         return STR("");
     }

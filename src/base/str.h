@@ -50,6 +50,17 @@ static inline struct str str_skip(struct str s, size_t count)
     return count < s.len ? str_make(s.ptr + count, s.len - count) : STR("");
 }
 
+/* Copies it to `*room`, and moves that on. */
+static inline struct str str_copy_to(char **room, struct str s)
+{
+    char *start = *room;
+
+    *room += s.len;
+    if (s.len > 0)
+        memcpy(start, s.ptr, s.len);
+    return str_make(start, s.len);
+}
+
 /* Splits at the first `separator`. Without one, returns false and leaves all of `s` in `before_r`. */
 bool str_cut(struct str s, struct str separator, struct str *before_r, struct str *after_r);
 struct str str_trim(struct str s);

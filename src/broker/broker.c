@@ -282,6 +282,9 @@ void broker_close(struct broker **broker_pointer)
     buf_free(&broker->event);
     buf_free(&broker->blob_head);
     buf_free(&broker->packing);
+    buf_free(&broker->history);
+    buf_free(&broker->tally_key);
+    buf_free(&broker->tally_reason);
     str_free(&broker->absent_address);
     config_unref(&broker->config);
     free(broker);

@@ -17,27 +17,24 @@ static size_t count_lines(struct str history)
 }
 
 /* The first line stays, since the first failure often tells the most. */
-static void put_bounded(struct buf *buf, struct str history, size_t lines_max)
+static void trim(struct buf *history, size_t lines_max)
 {
-    size_t lines = count_lines(history);
-    struct str line;
+    size_t lines = count_lines(buf_str(history));
+    struct str first, line, rest;
 
-    if (lines > lines_max) {
-        str_cut(history, STR("\n"), &line, &history);
-        buf_put(buf, line.ptr, line.len + 1);
-        for (; lines > lines_max; lines--)
-            str_cut(history, STR("\n"), &line, &history);
-    }
-    buf_put_str(buf, history);
+    if (lines <= lines_max)
+        return;
+    str_cut(buf_str(history), STR("\n"), &first, &rest);
+    for (; lines > lines_max; lines--)
+        str_cut(rest, STR("\n"), &line, &rest);
+    memmove(history->data + first.len + 1, rest.ptr, rest.len);
+    history->len = first.len + 1 + rest.len;
 }
 
-void history_put(struct buf *buf, struct str history, const struct attempt *attempt, int64_t wall_ms)
+static void put_attempt(struct buf *buf, const struct attempt *attempt, int64_t wall_ms)
 {
     char time[TIME_TEXT_SIZE];
 
-    put_bounded(buf, history, HISTORY_LINES_MAX - (attempt != NULL));
-    if (attempt == NULL)
-        return;
     buf_put_str(buf, time_format(wall_ms, time));
     buf_put_u8(buf, '\t');
     buf_put_str(buf, str_from(attempt->outcome));
@@ -50,33 +47,51 @@ void history_put(struct buf *buf, struct str history, const struct attempt *atte
     buf_put_u8(buf, '\n');
 }
 
+struct str history_join(struct broker *broker, struct str earlier, struct str later,
+                        const struct attempt *attempt)
+{
+    struct buf *history = &broker->history;
+
+    history->len = 0;
+    buf_put_str(history, earlier);
+    buf_put_str(history, later);
+    trim(history, HISTORY_LINES_MAX - (attempt != NULL));
+    if (attempt != NULL)
+        put_attempt(history, attempt, broker->runtime->wall_ms);
+    return buf_str(history);
+}
+
 void entry_add_history(struct broker *broker, struct entry *entry, const struct attempt *attempt)
 {
     struct overlay overlay = entry->message->overlay;
-    struct buf history = {0};
 
-    buf_reserve(&history, overlay.history.len + 256);
-    history_put(&history, overlay.history, attempt, broker->runtime->wall_ms);
-    overlay.history = buf_str(&history);
+    overlay.history = history_join(broker, STR(""), overlay.history, attempt);
     entry_set_message(broker, entry, message_derive(entry->message, &entry->message->headers, &overlay));
-    buf_free(&history);
+}
+
+/* Takes off what follows the last separator, and that too. */
+static struct str take_last(struct str *text, char separator)
+{
+    const char *at = text->len > 0 ? memrchr(text->ptr, separator, text->len) : NULL;
+    struct str last = at != NULL ? str_skip(*text, (size_t)(at - text->ptr) + 1) : *text;
+
+    text->len -= last.len + (at != NULL);
+    return last;
 }
 
 struct str history_last_reason(struct str history)
 {
-    struct str reason = STR("");
+    while (history.len > 0) {
+        struct str line = take_last(&history, '\n');
+        struct str reason = take_last(&line, '\t');
+        struct str time;
 
-    for (struct str line; history.len > 0;) {
-        struct str fields[4];
-
-        str_cut(history, STR("\n"), &line, &history);
-        for (size_t i = 0; i < COUNT_OF(fields); i++)
-            str_cut(line, STR("\t"), &fields[i], &line);
+        str_cut(line, STR("\t"), &time, &line);
         /* What came before a replay was the reason for an earlier death. */
-        if (str_is(fields[1], "replay"))
-            reason = STR("");
-        else if (line.len > 0 && !str_is(fields[1], "divert"))
-            reason = line;
+        if (str_starts(line, STR("replay\t")))
+            break;
+        if (reason.len > 0 && line.len > 0 && !str_starts(line, STR("divert\t")))
+            return reason;
     }
-    return reason;
+    return STR("");
 }

@@ -281,8 +281,10 @@ static inline bool breaker_is_open(const struct queue *queue)
 }
 
 /* history.c */
-/* Appends `history` with a line for `attempt`, unless that is NULL, dropping old ones past the bound. */
-void history_put(struct buf *buf, struct str history, const struct attempt *attempt, int64_t wall_ms);
+/* Both, and a line for `attempt` unless that is NULL, less old lines past the bound. It lasts until the next
+ * call. */
+struct str history_join(struct broker *broker, struct str earlier, struct str later,
+                        const struct attempt *attempt);
 void entry_add_history(struct broker *broker, struct entry *entry, const struct attempt *attempt);
 struct str history_last_reason(struct str history);
 
@@ -306,7 +308,8 @@ struct message *letter_for_divert(struct broker *broker, struct message *message
 struct message *letter_for_replay(struct broker *broker, struct message *message, const struct queue *target,
                                   struct str user);
 struct message *message_with_property(struct message *message, struct str name, struct value value);
-/* Whether it has died in that queue before; and if so, whether no consumer has had a hand in it since. */
+/* Whether it has died in that queue before; and only if so, whether no consumer has had a hand in it since.
+ */
 bool letter_died_in(const struct message *message, struct str queue, bool *unattended_r);
 
 /* dead_letter.c */

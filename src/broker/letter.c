@@ -70,7 +70,7 @@ struct str origin_address(const struct queue *queue, const struct message *messa
     return own ? message->headers.address : queue->spec.address;
 }
 
-static bool death_is(const struct value *death, const char *field, struct str text)
+static ALWAYS_INLINE bool death_is(const struct value *death, const char *field, struct str text)
 {
     return death->type == VALUE_MAP && str_eq(props_text(death->map, str_from(field)), text);
 }
@@ -121,28 +121,26 @@ static struct values deaths_add(struct deaths *deaths, const struct message *mes
 
 bool letter_died_in(const struct message *message, struct str queue, bool *unattended_r)
 {
-    *unattended_r = true;
-    for (size_t i = 0; i < message->overlay.deaths.count; i++) {
-        const struct value *death = &message->overlay.deaths.items[i];
+    struct values deaths = message->overlay.deaths;
+    size_t found = 0;
 
-        if (death_is(death, "reason", STR("rejected")) || death_is(death, "reason", STR("delivery_limit")))
-            *unattended_r = false;
-        if (death_is(death, "queue", queue))
-            return true;
-    }
-    return false;
+    while (found < deaths.count && !death_is(&deaths.items[found], "queue", queue))
+        found++;
+    if (found == deaths.count)
+        return false;
+    *unattended_r = true;
+    for (const struct value *death = deaths.items; death <= &deaths.items[found]; death++)
+        *unattended_r &=
+            !death_is(death, "reason", STR("rejected")) && !death_is(death, "reason", STR("delivery_limit"));
+    return true;
 }
 
 /* The attempts before an earlier death, those since, and one more. */
-static void put_whole_history(struct buf *buf, const struct message *message, const struct attempt *attempt,
-                              int64_t wall_ms)
+static struct str whole_history(struct broker *broker, const struct message *message,
+                                const struct attempt *attempt)
 {
-    struct buf joined = {0};
-
-    buf_put_str(&joined, props_text(message->overlay.properties, STR(PROPERTY_HISTORY)));
-    buf_put_str(&joined, message->overlay.history);
-    history_put(buf, buf_str(&joined), attempt, wall_ms);
-    buf_free(&joined);
+    return history_join(broker, props_text(message->overlay.properties, STR(PROPERTY_HISTORY)),
+                        message->overlay.history, attempt);
 }
 
 /* A message that consumers gave up on keeps that origin while it moves between dead-letter queues. */
@@ -162,11 +160,10 @@ struct message *letter_make(struct broker *broker, struct message *message, cons
     bool keep_origin = keeps_origin(message, entry, letter);
     struct headers headers = message->headers;
     struct overlay overlay = {.deaths = message->overlay.deaths};
-    struct buf history = {0};
+    struct str history = whole_history(broker, message, letter->attempt);
     struct draft draft;
     struct deaths deaths;
 
-    put_whole_history(&history, message, letter->attempt, wall_ms);
     draft_init(&draft, message->overlay.properties, keep_origin);
     if (!keep_origin)
         draft_add_origin(&draft, message, origin_address(queue, message),
@@ -177,12 +174,12 @@ struct message *letter_make(struct broker *broker, struct message *message, cons
     draft_add(&draft, PROPERTY_FAILURES,
               value_integer(VALUE_INT, entry != NULL ? MIN(entry->failures, INT32_MAX) : 0));
 
-    struct str reason = history_last_reason(buf_str(&history));
+    struct str reason = history_last_reason(history);
 
     if (reason.len > 0)
         draft_add(&draft, PROPERTY_REASON, value_string(reason));
     if (history.len > 0)
-        draft_add(&draft, PROPERTY_HISTORY, value_string(buf_str(&history)));
+        draft_add(&draft, PROPERTY_HISTORY, value_string(history));
     overlay.properties = (struct props){draft.items, draft.count};
     if (queue != NULL)
         overlay.deaths = deaths_add(&deaths, message, queue->spec.name, letter->cause, wall_ms);
@@ -191,23 +188,17 @@ struct message *letter_make(struct broker *broker, struct message *message, cons
     headers.routing = ROUTING_UNSET;
     headers.expires_ms = letter->expires_ms;
     headers.arrived_ms = wall_ms;
-    message = message_derive(message, &headers, &overlay);
-    buf_free(&history);
-    return message;
+    return message_derive(message, &headers, &overlay);
 }
 
 static struct message *derive_with_attempt(struct broker *broker, struct message *message,
                                            const struct headers *headers, const struct draft *draft,
                                            const struct attempt *attempt)
 {
-    struct buf history = {0};
+    struct overlay overlay = {
+        {draft->items, draft->count}, whole_history(broker, message, attempt), message->overlay.deaths};
 
-    put_whole_history(&history, message, attempt, broker->runtime->wall_ms);
-    message = message_derive(
-        message, headers,
-        &(struct overlay){{draft->items, draft->count}, buf_str(&history), message->overlay.deaths});
-    buf_free(&history);
-    return message;
+    return message_derive(message, headers, &overlay);
 }
 
 struct message *letter_for_divert(struct broker *broker, struct message *message, const struct divert *divert,

@@ -112,6 +112,9 @@ struct broker {
     struct buf event;
     struct buf blob_head;
     struct buf packing;
+    struct buf history;
+    struct buf tally_key;
+    struct buf tally_reason;
 };
 
 struct duplicates {

@@ -24,8 +24,12 @@ struct str tally_reason(struct str reason, struct buf *scratch)
     return str_shorten(buf_str(scratch), REASON_BYTES);
 }
 
-static struct str put_key(struct buf *buf, const struct tally *tally)
+/* It lasts until the next call. */
+static struct str key_of(struct broker *broker, const struct tally *tally)
 {
+    struct buf *buf = &broker->tally_key;
+
+    buf->len = 0;
     buf_put_u8(buf, (uint8_t)tally->cause);
     buf_put_u32(buf, (uint32_t)tally->origin.len);
     buf_put_str(buf, tally->origin);
@@ -36,7 +40,6 @@ static struct str put_key(struct buf *buf, const struct tally *tally)
 void tally_define(struct queue *queue, size_t index, const struct tally *tally)
 {
     struct tallies *tallies = &queue->tallies;
-    struct buf key = {0};
 
     if (index == tallies->count) {
         size_t capacity = tallies->capacity;
@@ -49,14 +52,13 @@ void tally_define(struct queue *queue, size_t index, const struct tally *tally)
         str_free(&tallies->keys[index]);
     }
 
-    struct str owned = tallies->keys[index] = str_dup(put_key(&key, tally));
+    struct str owned = tallies->keys[index] = str_dup(key_of(queue->broker, tally));
     struct tally *item = &tallies->items[index];
 
     *item = *tally;
     item->reason = str_skip(owned, owned.len - tally->reason.len);
     item->origin = str_make(owned.ptr + owned.len - tally->reason.len - tally->origin.len, tally->origin.len);
     map_put(&tallies->by_key, owned, (void *)(uintptr_t)(index + 1)); /* NOLINT(performance-no-int-to-ptr) */
-    buf_free(&key);
 }
 
 /* A place for a new group: an emptied one, a new one, or last of all the one for "other". */
@@ -74,10 +76,8 @@ static size_t free_index(const struct tallies *tallies)
 static size_t index_for(struct queue *queue, struct tally *tally)
 {
     struct tallies *tallies = &queue->tallies;
-    struct buf key = {0};
-    size_t index = (uintptr_t)map_get(&tallies->by_key, put_key(&key, tally));
+    size_t index = (uintptr_t)map_get(&tallies->by_key, key_of(queue->broker, tally));
 
-    buf_free(&key);
     index = index > 0 ? index - 1 : free_index(tallies);
     if (index < tallies->count && tallies->items[index].count > 0)
         return index;
@@ -96,7 +96,6 @@ uint16_t tally_for(struct queue *queue, struct message *message)
     struct str cause = props_text(added, STR(PROPERTY_CAUSE));
     struct tally tally = {.first_ms = queue->broker->runtime->wall_ms,
                           .last_ms = queue->broker->runtime->wall_ms};
-    struct buf reason = {0};
     bool unattended;
 
     while (tally.cause < CAUSE_COUNT && !str_is(cause, cause_name(tally.cause)))
@@ -107,12 +106,11 @@ uint16_t tally_for(struct queue *queue, struct message *message)
     tally.origin = props_text(added, STR(PROPERTY_ORIG_QUEUE));
     if (tally.origin.len == 0)
         tally.origin = props_text(added, STR(PROPERTY_ORIG_ADDRESS));
-    tally.reason = tally_reason(props_text(added, STR(PROPERTY_REASON)), &reason);
+    tally.reason = tally_reason(props_text(added, STR(PROPERTY_REASON)), &queue->broker->tally_reason);
 
     size_t index = index_for(queue, &tally);
 
     queue->tallies.items[index].last_ms = tally.last_ms;
-    buf_free(&reason);
     return (uint16_t)(index + 1);
 }
 

@@ -15,57 +15,44 @@ void message_register_format(enum format format, message_decoder *decode)
     decoders[format] = decode;
 }
 
-static struct str copy_to(char **at, struct str text)
-{
-    char *start = *at;
-
-    if (text.len > 0)
-        memcpy(start, text.ptr, text.len);
-    *at += text.len;
-    return str_make(start, text.len);
-}
-
-/* One allocation holds the message, its headers' text and `extra`, which becomes `encoded`. */
-static struct message *allocate(const struct headers *headers, struct str extra)
+/* One allocation holds the message, its headers' text, and `extra` bytes at `*room_r`. */
+static struct message *allocate(const struct headers *headers, size_t extra, char **room_r)
 {
     size_t memory = sizeof(struct message) + headers->address.len + headers->exchange.len +
-                    headers->group.len + headers->sender.len + extra.len;
+                    headers->group.len + headers->sender.len + extra;
     struct message *message = pool_alloc(memory);
-    char *at = (char *)(message + 1);
+    char *room = (char *)(message + 1);
 
-    *message = (struct message){.refs = 1, .headers = *headers, .memory = memory};
+    memset(message, 0, sizeof(*message));
+    message->refs = 1;
+    message->memory = memory;
+    message->headers = *headers;
     message->headers.priority = MIN(headers->priority, PRIORITY_COUNT - 1);
-    message->headers.address = copy_to(&at, headers->address);
-    message->headers.exchange = copy_to(&at, headers->exchange);
-    message->headers.group = copy_to(&at, headers->group);
-    message->headers.sender = copy_to(&at, headers->sender);
-    message->encoded = copy_to(&at, extra);
+    message->headers.address = str_copy_to(&room, headers->address);
+    message->headers.exchange = str_copy_to(&room, headers->exchange);
+    message->headers.group = str_copy_to(&room, headers->group);
+    message->headers.sender = str_copy_to(&room, headers->sender);
+    *room_r = room;
     return message;
 }
 
 struct message *message_create(const struct headers *headers, enum format format, struct str encoded)
 {
-    struct message *message = allocate(headers, encoded);
+    char *room;
+    struct message *message = allocate(headers, encoded.len, &room);
 
     message->format = format;
+    message->encoded = str_copy_to(&room, encoded);
     return message;
 }
 
-static void overlay_encode(struct buf *buf, const struct overlay *overlay)
-{
-    buf_put_sized(buf, overlay->history);
-    props_encode(buf, overlay->properties);
-    value_encode(buf, &(struct value){.type = VALUE_LIST, .list = overlay->deaths});
-}
-
-/* The overlay is kept encoded, which copies it deeply and is what a note needs. */
-static struct message *derive(struct message *from, const struct headers *headers, struct str overlay)
+/* Leaves the overlay empty. */
+static struct message *derive(struct message *from, const struct headers *headers, size_t extra,
+                              char **room_r)
 {
     struct message *original = from->original != NULL ? from->original : from;
-    struct message *message = allocate(headers, overlay);
-    struct reader reader = reader_make(message->encoded);
+    struct message *message = allocate(headers, extra, room_r);
 
-    message->encoded_overlay = message->encoded;
     message->original = message_ref(original);
     message->format = original->format;
     message->id = original->id;
@@ -75,30 +62,20 @@ static struct message *derive(struct message *from, const struct headers *header
     message->large_units = original->large_units;
     message->large_pairs = original->large_pairs;
     message->readdressed = !str_eq(headers->address, original->headers.address);
-    message->overlay.history = read_sized(&reader);
-    message->overlay.properties = props_decode(&reader, &message->arena);
-
-    struct value deaths = value_decode(&reader, &message->arena);
-
-    if (reader.failed || deaths.type != VALUE_LIST)
-        message_unref(&message);
-    else
-        message->overlay.deaths = deaths.list;
     return message;
 }
 
 struct message *message_derive(struct message *message, const struct headers *headers,
                                const struct overlay *overlay)
 {
-    struct buf encoded = {0};
+    size_t bytes =
+        overlay->history.len + props_copy_bytes(overlay->properties) + values_copy_bytes(overlay->deaths);
+    char *room;
+    struct message *derived = derive(message, headers, bytes, &room);
 
-    buf_reserve(&encoded, 1000);
-    overlay_encode(&encoded, overlay);
-
-    struct message *derived = derive(message, headers, buf_str(&encoded));
-
-    ASSERT(derived != NULL);
-    buf_free(&encoded);
+    derived->overlay.properties = props_copy_to(&room, overlay->properties);
+    derived->overlay.deaths = values_copy_to(&room, overlay->deaths);
+    derived->overlay.history = str_copy_to(&room, overlay->history);
     return derived;
 }
 
@@ -232,13 +209,30 @@ struct message *message_decode(struct str stored)
 void message_encode_note(struct buf *buf, const struct message *message)
 {
     headers_encode(buf, &message->headers);
-    buf_put_str(buf, message->encoded_overlay);
+    buf_put_sized(buf, message->overlay.history);
+    props_encode(buf, message->overlay.properties);
+    value_encode(buf, &(struct value){.type = VALUE_LIST, .list = message->overlay.deaths});
 }
 
 struct message *message_decode_note(struct message *original, struct str note)
 {
     struct reader reader = reader_make(note);
     struct headers headers = headers_decode(&reader);
+    char *room;
 
-    return reader.failed ? NULL : derive(original, &headers, read_rest(&reader));
+    if (reader.failed)
+        return NULL;
+    struct message *message = derive(original, &headers, reader.left, &room);
+
+    reader = reader_make(str_copy_to(&room, read_rest(&reader)));
+    message->overlay.history = read_sized(&reader);
+    message->overlay.properties = props_decode(&reader, &message->arena);
+
+    struct value deaths = value_decode(&reader, &message->arena);
+
+    if (reader.failed || deaths.type != VALUE_LIST)
+        message_unref(&message);
+    else
+        message->overlay.deaths = deaths.list;
+    return message;
 }

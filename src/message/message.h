@@ -96,7 +96,6 @@ struct message {
     uint64_t note;         /* where it has the headers and overlay of a derived message, or 0 */
 
     struct message *original; /* of a derived message; it owns `encoded` and the content */
-    struct str encoded_overlay;
     struct content *content;
     struct arena arena;
     size_t memory;

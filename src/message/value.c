@@ -7,22 +7,6 @@
 /* Up to this many names, searching costs less than building a table. */
 #define PROPS_SEARCH_MAX 16
 
-const struct value *props_get(struct props props, struct str name)
-{
-    for (size_t i = 0; i < props.count; i++) {
-        if (str_eq(props.items[i].name, name))
-            return &props.items[i].value;
-    }
-    return NULL;
-}
-
-struct str props_text(struct props props, struct str name)
-{
-    const struct value *value = props_get(props, name);
-
-    return value != NULL && value_is_text(value) ? value->bytes : STR("");
-}
-
 static bool is_real(const struct value *value)
 {
     return value->type == VALUE_FLOAT || value->type == VALUE_DOUBLE;
@@ -133,7 +117,9 @@ static void put_integer(struct buf *buf, int64_t integer, size_t width)
     buf->len -= sizeof(integer) - width;
 }
 
-void value_encode(struct buf *buf, const struct value *value)
+static void values_encode(struct buf *buf, struct values values);
+
+static ALWAYS_INLINE void put_value(struct buf *buf, const struct value *value)
 {
     buf_put_u8(buf, (uint8_t)value->type);
     switch (value->type) {
@@ -156,9 +142,7 @@ void value_encode(struct buf *buf, const struct value *value)
         buf_put_str(buf, value->bytes);
         break;
     case VALUE_LIST:
-        buf_put_u32(buf, (uint32_t)value->list.count);
-        for (size_t i = 0; i < value->list.count; i++)
-            value_encode(buf, &value->list.items[i]);
+        values_encode(buf, value->list);
         break;
     case VALUE_MAP:
         props_encode(buf, value->map);
@@ -168,22 +152,25 @@ void value_encode(struct buf *buf, const struct value *value)
     }
 }
 
+void value_encode(struct buf *buf, const struct value *value)
+{
+    put_value(buf, value);
+}
+
+static void values_encode(struct buf *buf, struct values values)
+{
+    buf_put_u32(buf, (uint32_t)values.count);
+    for (size_t i = 0; i < values.count; i++)
+        value_encode(buf, &values.items[i]);
+}
+
 void props_encode(struct buf *buf, struct props props)
 {
     buf_put_u32(buf, (uint32_t)props.count);
     for (size_t i = 0; i < props.count; i++) {
         buf_put_counted(buf, props.items[i].name);
-        value_encode(buf, &props.items[i].value);
+        put_value(buf, &props.items[i].value);
     }
-}
-
-struct str read_counted_text(struct reader *reader, bool strict)
-{
-    struct str text = read_counted(reader);
-
-    if (strict && !utf8_valid(text))
-        reader_fail(reader);
-    return text;
 }
 
 static void skip_value(struct reader *reader, unsigned depth, bool strict);
@@ -299,31 +286,93 @@ struct props props_decode(struct reader *reader, struct arena *arena)
     return reader->failed ? (struct props){0} : take_props(&start, arena);
 }
 
-static struct value copy_value(struct value value, struct arena *arena)
+/* An array may need padding before it. */
+static size_t array_bytes(size_t count, size_t item_size)
 {
-    if (has_bytes(&value)) {
-        value.bytes = arena_str(arena, value.bytes);
-    } else if (value.type == VALUE_MAP) {
-        value.map = props_copy(value.map, arena);
-    } else if (value.type == VALUE_LIST) {
-        struct value *items = arena_alloc(arena, value.list.count * sizeof(*items));
+    return count > 0 ? count * item_size + _Alignof(struct value) - 1 : 0;
+}
 
-        for (size_t i = 0; i < value.list.count; i++)
-            items[i] = copy_value(value.list.items[i], arena);
-        value.list.items = items;
+static ALWAYS_INLINE size_t value_copy_bytes(const struct value *value)
+{
+    if (value->type < VALUE_STRING)
+        return 0;
+    if (has_bytes(value))
+        return value->bytes.len + 1;
+    return value->type == VALUE_MAP ? props_copy_bytes(value->map) : values_copy_bytes(value->list);
+}
+
+size_t values_copy_bytes(struct values values)
+{
+    size_t bytes = array_bytes(values.count, sizeof(*values.items));
+
+    for (size_t i = 0; i < values.count; i++)
+        bytes += value_copy_bytes(&values.items[i]);
+    return bytes;
+}
+
+size_t props_copy_bytes(struct props props)
+{
+    size_t bytes = array_bytes(props.count, sizeof(*props.items));
+
+    for (size_t i = 0; i < props.count; i++)
+        bytes += props.items[i].name.len + 1 + value_copy_bytes(&props.items[i].value);
+    return bytes;
+}
+
+static void *take_array(char **room, size_t count, size_t item_size)
+{
+    if (count == 0)
+        return NULL;
+    char *items = *room + -(uintptr_t)*room % _Alignof(struct value);
+
+    *room = items + count * item_size;
+    return items;
+}
+
+static ALWAYS_INLINE struct str copy_terminated(char **room, struct str text)
+{
+    struct str copy = str_copy_to(room, text);
+
+    *(*room)++ = '\0';
+    return copy;
+}
+
+static ALWAYS_INLINE void value_copy_to(char **room, const struct value *value, struct value *copy_r)
+{
+    copy_r->type = value->type;
+    if (value->type < VALUE_STRING)
+        copy_r->integer = value->integer;
+    else if (has_bytes(value))
+        copy_r->bytes = copy_terminated(room, value->bytes);
+    else if (value->type == VALUE_MAP)
+        copy_r->map = props_copy_to(room, value->map);
+    else
+        copy_r->list = values_copy_to(room, value->list);
+}
+
+struct values values_copy_to(char **room, struct values values)
+{
+    struct value *items = take_array(room, values.count, sizeof(*items));
+
+    for (size_t i = 0; i < values.count; i++)
+        value_copy_to(room, &values.items[i], &items[i]);
+    return (struct values){items, values.count};
+}
+
+struct props props_copy_to(char **room, struct props props)
+{
+    struct property *items = take_array(room, props.count, sizeof(*items));
+
+    for (size_t i = 0; i < props.count; i++) {
+        items[i].name = copy_terminated(room, props.items[i].name);
+        value_copy_to(room, &props.items[i].value, &items[i].value);
     }
-    return value;
+    return (struct props){items, props.count};
 }
 
 struct props props_copy(struct props props, struct arena *arena)
 {
-    if (props.count == 0)
-        return (struct props){0};
-    struct property *items = arena_alloc(arena, props.count * sizeof(*items));
+    char *room = props.count > 0 ? arena_alloc(arena, props_copy_bytes(props)) : NULL;
 
-    for (size_t i = 0; i < props.count; i++) {
-        items[i].name = arena_str(arena, props.items[i].name);
-        items[i].value = copy_value(props.items[i].value, arena);
-    }
-    return (struct props){items, props.count};
+    return props_copy_to(&room, props);
 }

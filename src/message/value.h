@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/buf.h"
 #include "base/reader.h"
+#include "base/utf.h"
 
 #define VALUE_DEPTH_MAX 32
 
@@ -78,10 +79,24 @@ static inline bool value_is_text(const struct value *value)
     return value->type == VALUE_STRING || value->type == VALUE_SYMBOL;
 }
 
-/* The first value of that name, or NULL. */
-const struct value *props_get(struct props props, struct str name);
+/* The first value of that name, or NULL. Inline, so that a literal name is compared without a call. */
+static ALWAYS_INLINE const struct value *props_get(struct props props, struct str name)
+{
+    for (size_t i = 0; i < props.count; i++) {
+        if (str_eq(name, props.items[i].name))
+            return &props.items[i].value;
+    }
+    return NULL;
+}
+
 /* The text of that name; empty if it is missing or no text. */
-struct str props_text(struct props props, struct str name);
+static ALWAYS_INLINE struct str props_text(struct props props, struct str name)
+{
+    const struct value *value = props_get(props, name);
+
+    return value != NULL && value_is_text(value) ? value->bytes : STR("");
+}
+
 /* Equal by value: widths of numbers, and string against symbol or bytes, do not matter. */
 bool value_equal(const struct value *a, const struct value *b);
 /* The same names with equal values, in any order. */
@@ -105,6 +120,11 @@ void value_check(struct reader *reader);
 void props_check(struct reader *reader);
 /* A deep copy. */
 struct props props_copy(struct props props, struct arena *arena);
+/* The same in memory of the caller's: the room that a copy needs, and the copy, which moves `*room` on. */
+size_t props_copy_bytes(struct props props);
+size_t values_copy_bytes(struct values values);
+struct props props_copy_to(char **room, struct props props);
+struct values values_copy_to(char **room, struct values values);
 
 /* That encoding's strings: a 32-bit length, then the bytes. */
 static inline void buf_put_counted(struct buf *buf, struct str s)
@@ -131,6 +151,13 @@ static inline struct str read_counted(struct reader *reader)
 }
 
 /* With `strict`, text that is not UTF-8 fails the reader. */
-struct str read_counted_text(struct reader *reader, bool strict);
+static inline struct str read_counted_text(struct reader *reader, bool strict)
+{
+    struct str text = read_counted(reader);
+
+    if (strict && !utf8_valid(text))
+        reader_fail(reader);
+    return text;
+}
 
 #endif

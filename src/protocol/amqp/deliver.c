@@ -31,19 +31,38 @@ static void stall(struct amqp_link *link)
 static void send_transfer(struct amqp_channel *channel, struct str first, struct str second, bool more)
 {
     struct amqp_outgoing *outgoing = &channel->outgoing;
-    struct amqp_frame frame = amqp_frame_begin(channel->amqp, channel->number, AMQP_TRANSFER);
-    uint32_t tag = htobe32(outgoing->id);
+    struct buf *out = connection_output(channel->amqp->connection);
+    /* Numbers at their full width give every transfer the same layout. The id is also the tag. */
+    struct __attribute__((packed)) {
+        uint32_t size;
+        uint8_t offset_and_type[2];
+        uint16_t channel;
+        uint8_t list[6];
+        struct __attribute__((packed)) {
+            uint8_t code;
+            uint32_t value;
+        } handle, id;
+        uint8_t tag_start[2];
+        uint32_t tag;
+        uint8_t format, settled, more;
+    } start = {
+        htobe32((uint32_t)(sizeof(start) + first.len + second.len)),
+        {AMQP_FRAME_HEADER_BYTES / 4, FRAME_AMQP},
+        htobe16(channel->number),
+        {CODE_DESCRIBED, CODE_ULONG8, AMQP_TRANSFER, CODE_LIST8, sizeof(start) - AMQP_FRAME_HEADER_BYTES - 5,
+         6},
+        {CODE_UINT, htobe32(outgoing->link->handle)},
+        {CODE_UINT, htobe32(outgoing->id)},
+        {CODE_BINARY8, sizeof(start.tag)},
+        htobe32(outgoing->id),
+        CODE_UINT0,
+        outgoing->link->sends_settled ? CODE_TRUE : CODE_FALSE,
+        more ? CODE_TRUE : CODE_FALSE,
+    };
 
-    amqp_put_uint(frame.out, outgoing->link->handle);
-    amqp_put_uint(frame.out, outgoing->id);
-    amqp_put_binary(frame.out, str_make(&tag, sizeof(tag)));
-    amqp_put_uint(frame.out, 0);
-    amqp_put_bool(frame.out, outgoing->link->sends_settled);
-    amqp_put_bool(frame.out, more);
-    amqp_frame_end(&frame, 6);
-    buf_put_str(frame.out, first);
-    buf_put_str(frame.out, second);
-    buf_set_u32(frame.out, frame.start, (uint32_t)(frame.out->len - frame.start));
+    buf_put(out, &start, sizeof(start));
+    buf_put_str(out, first);
+    buf_put_str(out, second);
     channel->next_outgoing_id++;
     channel->peer_window--;
 }
