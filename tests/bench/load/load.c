@@ -14,8 +14,8 @@
 #define NS_PER_S (1000 * NS_PER_MS)
 #define PATIENCE_MS 20000
 /* A producer writes after this much, so that the broker works while the rest is made. */
-#define BURST_BYTES (128 * KIB)
-#define READ_BYTES (128 * KIB)
+#define BURST_BYTES (256 * KIB)
+#define READ_BYTES (256 * KIB)
 
 struct load {
     const struct plan *plan;
