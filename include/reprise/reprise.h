@@ -299,7 +299,7 @@ struct rp_settlement {
     bool has_delay; /* a failure's wait, instead of the policy's */
     int64_t delay_ms;
     bool transacted;
-    bool batched; /* is not written until a call waits, processes or flushes */
+    bool batched; /* may stay unwritten until a call waits, processes or flushes */
 };
 
 /* With `done`, the subscription exists at once, and needs rp_unsubscribe even if the broker refuses it. */

@@ -15,7 +15,7 @@
 /* A send that is later than this was held up, and its latency counts from when it was due. */
 #define PUNCTUAL_NS NS_PER_MS
 /* A producer writes after this much, so that the broker works while the rest is made. */
-#define BURST_BYTES (128 * KIB)
+#define BURST_BYTES (256 * KIB)
 /* Without a count, a drain ends after this long without a message. */
 #define DRAINED_AFTER_MS 1000
 

@@ -10,6 +10,8 @@
 
 #define NS_PER_MS INT64_C(1000000)
 #define NO_DEADLINE INT64_MAX
+/* A shorter body costs less to copy than to send by itself. */
+#define LONG_BODY_BYTES (128 * KIB)
 
 /* Stands in for the callback of a call that blocks. */
 struct waiter {
@@ -88,6 +90,8 @@ enum rp_code link_check(struct rp_connection *connection, bool may_wait);
 struct buf *link_output(struct rp_connection *connection);
 /* Ends the frame that began at `start`, or takes it back if the broker would call it malformed. */
 enum rp_code link_end_frame(struct rp_connection *connection, size_t start);
+/* Appends the last bytes of a frame. Many may leave at once, with all before them. */
+void link_put_body(struct rp_connection *connection, struct str body);
 /* Writes, waits for the socket, and processes. RP_AGAIN once the deadline has passed. */
 enum rp_code link_turn(struct rp_connection *connection, int64_t deadline_ns);
 int64_t link_deadline(int timeout_ms);

@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #define DEFAULT_TIMEOUT_MS 30000
-#define READ_BYTES (128 * KIB)
+#define READ_BYTES (256 * KIB)
 /* A buffer that one large frame has grown beyond this is given back. */
 #define KEPT_BUFFER_BYTES (16 * MIB)
 
@@ -97,6 +97,40 @@ enum rp_code link_end_frame(struct rp_connection *connection, size_t start)
     return link_fail(connection, (enum rp_code)error.code, "%s", error.text);
 }
 
+static void trim(struct buf *buf)
+{
+    if (buf->len == 0 && buf->capacity > KEPT_BUFFER_BYTES)
+        buf_free(buf);
+}
+
+static void note_sent(struct rp_connection *connection, size_t count)
+{
+    if (count > 0 && connection->heartbeat_ns > 0)
+        connection->sent_ns = clock_monotonic_ns();
+    connection->output_sent += count;
+    /* Moving a long rest would cost more than its room is worth. */
+    if (connection->output_sent / 4 >= link_unsent(connection)) {
+        buf_consume(&connection->output, connection->output_sent);
+        connection->output_sent = 0;
+        trim(&connection->output);
+    }
+}
+
+void link_put_body(struct rp_connection *connection, struct str body)
+{
+    struct str unsent = str_skip(buf_str(&connection->output), connection->output_sent);
+
+    /* With more waiting, the socket is most likely full. */
+    if (body.len >= LONG_BODY_BYTES && unsent.len <= body.len && !rp_broken(connection)) {
+        size_t count = channel_write_ahead(&connection->channel, unsent, body);
+        size_t of_unsent = MIN(count, unsent.len);
+
+        note_sent(connection, of_unsent);
+        body = str_skip(body, count - of_unsent);
+    }
+    buf_put_str(&connection->output, body);
+}
+
 static void on_welcome(struct rp_connection *connection, const struct wire_frame *frame)
 {
     connection->welcomed = true;
@@ -134,12 +168,6 @@ static void dispatch(struct rp_connection *connection, const struct wire_frame *
     default:
         subscription_on_frame(connection, frame);
     }
-}
-
-static void trim(struct buf *buf)
-{
-    if (buf->len == 0 && buf->capacity > KEPT_BUFFER_BYTES)
-        buf_free(buf);
 }
 
 static void dispatch_input(struct rp_connection *connection)
@@ -198,15 +226,7 @@ static void write_output(struct rp_connection *connection)
     enum channel_status status =
         channel_write(&connection->channel, str_skip(buf_str(output), connection->output_sent), &count);
 
-    if (count > 0 && connection->heartbeat_ns > 0)
-        connection->sent_ns = clock_monotonic_ns();
-    connection->output_sent += count;
-    /* Moving a long rest would cost more than its room is worth. */
-    if (connection->output_sent / 4 >= link_unsent(connection)) {
-        buf_consume(output, connection->output_sent);
-        connection->output_sent = 0;
-        trim(output);
-    }
+    note_sent(connection, count);
     if (status != CHANNEL_CLOSED && status != CHANNEL_FAILED)
         return;
     /* The broker's last words may explain it. */

@@ -89,6 +89,41 @@ static struct wire_frame publish_frame(const struct rp_message *message, unsigne
     };
 }
 
+/* A long body is checked where it is, and so need not be copied. */
+static struct str take_long_body(struct content *content)
+{
+    struct str body = content->body.bytes;
+
+    if (!body_is_plain(content->body_kind) || body.len < LONG_BODY_BYTES ||
+        (content->body_kind == BODY_TEXT && !utf8_valid(body)))
+        return STR("");
+    content->body.bytes = STR("");
+    return body;
+}
+
+static enum rp_code put_frame(struct rp_connection *connection, const struct wire_frame *frame,
+                              struct content *content, struct rp_async async)
+{
+    struct buf *output = link_output(connection);
+    size_t start = wire_begin(output, frame);
+    struct str body = take_long_body(content);
+
+    content_encode(output, content);
+    /* The limit is on the whole frame. */
+    if (output->len - start > WHOLE_BODY_MAX) {
+        buf_put_str(output, body);
+        body = STR("");
+    }
+    enum rp_code code = link_end_frame(connection, start);
+
+    if (code != RP_OK)
+        return code;
+    remember(connection, &(struct unconfirmed){frame->id, output->len - start + body.len, async});
+    wire_end_before(output, start, body.len);
+    link_put_body(connection, body);
+    return RP_OK;
+}
+
 static enum rp_code put_publish(struct rp_connection *connection, const struct rp_message *message,
                                 unsigned flags, bool large, struct rp_async async)
 {
@@ -101,14 +136,9 @@ static enum rp_code put_publish(struct rp_connection *connection, const struct r
         return link_fail(connection, RP_INVALID, "the priority must be from 0 to %d", WIRE_PRIORITY_MAX);
     if (convert_content_in(message, &arena, &content)) {
         frame.id = ++connection->last_id;
-        size_t start = wire_begin(link_output(connection), &frame);
-
         if (large)
             content.body.bytes = STR("");
-        content_encode(&connection->output, &content);
-        code = link_end_frame(connection, start);
-        if (code == RP_OK)
-            remember(connection, &(struct unconfirmed){frame.id, connection->output.len - start, async});
+        code = put_frame(connection, &frame, &content, async);
     } else {
         code = link_fail(connection, RP_INVALID,
                          "the message has a value of an unknown type, or one nested too deeply");
@@ -135,7 +165,11 @@ enum rp_code rp_upload_begin(struct rp_connection *connection, const struct rp_m
 
 static void put_chunk(struct rp_connection *connection, struct str data, uint64_t flags)
 {
-    wire_put(link_output(connection), &(struct wire_frame){.type = WIRE_CHUNK, .flags = flags, .rest = data});
+    struct buf *output = link_output(connection);
+
+    wire_end_before(output, wire_begin(output, &(struct wire_frame){.type = WIRE_CHUNK, .flags = flags}),
+                    data.len);
+    link_put_body(connection, data);
 }
 
 static enum rp_code put_chunks(struct rp_connection *connection, struct str data)

@@ -221,6 +221,17 @@ enum channel_status channel_write(struct channel *channel, struct str bytes, siz
     return *count_r == bytes.len ? CHANNEL_OK : CHANNEL_WANT_WRITE;
 }
 
+size_t channel_write_ahead(struct channel *channel, struct str unsent, struct str body)
+{
+    if (channel->tls != NULL || body.len == 0)
+        return 0;
+    struct iovec parts[] = {{(void *)unsent.ptr, unsent.len}, {(void *)body.ptr, body.len - 1}};
+    ssize_t count = sendmsg(channel->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)},
+                            MSG_NOSIGNAL | MSG_MORE);
+
+    return (size_t)MAX(count, 0);
+}
+
 static void tls_say_goodbye(struct channel *channel)
 {
     SSL *tls = channel->tls;

@@ -35,6 +35,10 @@ enum channel_status channel_read(struct channel *channel, void *buffer, size_t s
 /* CHANNEL_OK if all was written; else `*count_r` says how much. The next call must begin with the rest, which
  * may have moved and grown. */
 enum channel_status channel_write(struct channel *channel, struct str bytes, size_t *count_r);
+/* Spares a long `body` its copy into the buffer that `unsent` ends: writes what the socket takes of both, and
+ * returns how much. The last byte is left to channel_write, which also pushes the rest out and reports any
+ * failure. Under TLS it writes nothing. */
+size_t channel_write_ahead(struct channel *channel, struct str unsent, struct str body);
 /* Tells the peer that nothing more will be written. Reading goes on. */
 void channel_shutdown(struct channel *channel);
 /* Sets `fd` to -1, and does nothing if it is. */

@@ -77,11 +77,16 @@ void connection_flush(struct connection *connection)
     connection_call(connection, connection->protocol->flush);
 }
 
+static size_t connection_load(const struct connection *connection)
+{
+    return outbox_bytes(&connection->outbox) + connection->written_ahead;
+}
+
 bool connection_congested(const struct connection *connection)
 {
     size_t limit = connection->congested ? CONNECTION_CONGESTED_BYTES / 2 : CONNECTION_CONGESTED_BYTES;
 
-    return outbox_bytes(&connection->outbox) >= limit || outbox_streaming(&connection->outbox) ||
+    return connection_load(connection) >= limit || outbox_streaming(&connection->outbox) ||
            connection->ending || connection->peer_gone;
 }
 
@@ -102,11 +107,36 @@ struct buf *connection_output(struct connection *connection)
     struct outbox *outbox = &connection->outbox;
 
     /* The broker may deliver many messages in a row, and this is the one call that each of them makes. */
-    if (outbox_bytes(outbox) >= CONNECTION_CONGESTED_BYTES)
+    if (connection_load(connection) >= CONNECTION_CONGESTED_BYTES)
         connection_update_congestion(connection);
     connection_mark_changed(connection);
     driver_lend(connection->driver, &outbox->front.buf);
     return &outbox->back->buf;
+}
+
+/* Returns what is left of the body. */
+static struct str connection_write_ahead(struct connection *connection, struct str body)
+{
+    struct outbox *outbox = &connection->outbox;
+    struct str unsent = connection_sendable(connection);
+
+    /* With this much waiting, the socket is most likely full. */
+    if (outbox->front.gate_count > 0 || unsent.len > body.len)
+        return body;
+    size_t count = connection->driver->write_ahead(connection->owner, unsent, body);
+    size_t of_unsent = MIN(count, unsent.len);
+
+    outbox_sent(outbox, of_unsent);
+    connection->written_ahead += count;
+    return str_skip(body, count - of_unsent);
+}
+
+void connection_put_body(struct connection *connection, struct buf *out, struct str body)
+{
+    if (body.len >= CONNECTION_AHEAD_BYTES && out == &connection->outbox.front.buf &&
+        connection->driver->write_ahead != NULL && !connection->output_lost)
+        body = connection_write_ahead(connection, body);
+    buf_put_str(out, body);
 }
 
 void connection_sync(struct connection *connection)

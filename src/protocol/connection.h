@@ -54,6 +54,9 @@ struct props connection_parameters(const struct connection *connection);
 
 /* The buffer to append output to. Ask again in each callback, and after connection_stream. */
 struct buf *connection_output(struct connection *connection);
+/* Appends a body to `out`, which is that buffer or a stream_writer's. A long one may leave at once, with all
+ * before it: that must be final, and offsets into `out` are void afterwards. */
+void connection_put_body(struct connection *connection, struct buf *out, struct str body);
 /* Output appended from now on is held until everything that this connection has made the broker write is
  * durable. Call it before writing a confirm. It is cheap, and free when nothing was written. */
 void connection_sync(struct connection *connection);

@@ -11,6 +11,7 @@ struct driver {
     struct broker *broker;
     struct runtime *runtime;
     struct store *store;
+    driver_write_ahead *write_ahead;
     struct list due;      /* connections with work for the next turn */
     struct list changed;  /* for driver_next_changed */
     struct list gated;    /* their output waits for a sync */
@@ -45,6 +46,7 @@ struct connection {
     uint64_t gated_ticket; /* of the latest gate */
     size_t reply_bytes;    /* at most this much of the unsent output answers the peer's requests */
     size_t entry_bytes;    /* the unsent output when the running callback began */
+    size_t written_ahead;  /* in this turn; it counts as unsent, so that others get theirs */
     bool in_callback;
     bool congested;
     bool flush_due;

@@ -73,6 +73,7 @@ void connection_sent(struct connection *connection, size_t count)
     /* The protocol may have seen its last write congest the output, and now waits for `writable`. */
     connection_update_congestion(connection);
     outbox_sent(outbox, count);
+    connection->written_ahead = 0;
     if (count > 0)
         connection->sent_ms = connection->driver->runtime->now_ms;
     if (outbox_bytes(outbox) == 0)
@@ -241,11 +242,12 @@ struct connection *driver_next_changed(struct driver *driver)
     return list_pop(&driver->changed, struct connection, changed_link);
 }
 
-struct driver *driver_open(struct broker *broker)
+struct driver *driver_open(struct broker *broker, driver_write_ahead *write_ahead)
 {
     struct driver *driver = xcalloc(1, sizeof(*driver));
 
     driver->broker = broker;
+    driver->write_ahead = write_ahead;
     driver->runtime = broker_runtime(broker);
     driver->store = broker_store(broker);
     list_init(&driver->due);

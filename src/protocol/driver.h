@@ -20,6 +20,8 @@
 /* With this much of the answers to its own requests unsent, a peer's input waits. Deliveries do not count,
  * so a client may write any number of acknowledgements before it reads on. */
 #define CONNECTION_REPLY_BYTES (4 * MIB)
+/* From this size on, a body costs less to send by itself than to copy. */
+#define CONNECTION_AHEAD_BYTES (128 * KIB)
 /* How much is read ahead while input is paused, so that the peer's going away is noticed. */
 #define CONNECTION_BACKLOG_BYTES (64 * KIB)
 /* The most input that a protocol may leave unconsumed after a login. */
@@ -30,7 +32,11 @@
 /* All the connections of one broker. */
 struct driver;
 
-struct driver *driver_open(struct broker *broker);
+/* Sends the start of `unsent` and `body` for the connection's owner, and returns how much. */
+typedef size_t driver_write_ahead(void *owner, struct str unsent, struct str body);
+
+/* Without `write_ahead`, all output goes through connection_sendable. */
+struct driver *driver_open(struct broker *broker, driver_write_ahead *write_ahead);
 /* Every connection must be closed. */
 void driver_close(struct driver **driver);
 /* Runs the protocols' waiting work around one broker_turn. */
@@ -58,7 +64,8 @@ void connection_expect_hang_up(struct connection *connection);
 /* The same, and the peer can no longer read: output is dropped. */
 void connection_lose_output(struct connection *connection);
 
-/* Valid until the next call on this connection or turn. It only grows until connection_sent. */
+/* Valid until the next call on this connection or turn. It only grows until connection_sent or a write ahead.
+ */
 struct str connection_sendable(struct connection *connection);
 void connection_sent(struct connection *connection, size_t count);
 

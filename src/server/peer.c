@@ -236,6 +236,13 @@ static bool peer_write_plain(struct peer *peer)
     return blocked;
 }
 
+static size_t peer_write_ahead(void *owner, struct str unsent, struct str body)
+{
+    struct peer *peer = owner;
+
+    return peer->websocket == NULL ? channel_write_ahead(&peer->channel, unsent, body) : 0;
+}
+
 static bool peer_write_websocket(struct peer *peer)
 {
     struct buf *output = websocket_output(peer->websocket);
@@ -375,7 +382,7 @@ void peers_open(struct peers *peers, struct loop *loop, struct broker *broker)
     *peers = (struct peers){
         .loop = loop,
         .broker = broker,
-        .driver = driver_open(broker),
+        .driver = driver_open(broker, peer_write_ahead),
         .buffer = xmalloc(PEER_READ_BYTES),
     };
     list_init(&peers->touched);

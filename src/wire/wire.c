@@ -195,9 +195,14 @@ size_t wire_begin(struct buf *buf, const struct wire_frame *frame)
     return start;
 }
 
+void wire_end_before(struct buf *buf, size_t start, size_t following)
+{
+    buf_set_u32(buf, start, (uint32_t)(buf->len + following - start - LENGTH_BYTES));
+}
+
 void wire_end(struct buf *buf, size_t start)
 {
-    buf_set_u32(buf, start, (uint32_t)(buf->len - start - LENGTH_BYTES));
+    wire_end_before(buf, start, 0);
 }
 
 void wire_put(struct buf *buf, const struct wire_frame *frame)

@@ -165,6 +165,8 @@ void wire_put(struct buf *buf, const struct wire_frame *frame);
 /* The same in two steps, so that the caller can write the rest in place. wire_begin's result is `start`. */
 size_t wire_begin(struct buf *buf, const struct wire_frame *frame);
 void wire_end(struct buf *buf, size_t start);
+/* Ends a frame whose last bytes are still to be appended. */
+void wire_end_before(struct buf *buf, size_t start, size_t following);
 
 const char *wire_type_name(enum wire_type type);
 

@@ -164,7 +164,7 @@ bool world_start(struct world *world, bool salvage)
     world->broker = broker_open(&world->fake.runtime, &options, &error);
     if (world->broker == NULL)
         return false;
-    world->driver = driver_open(world->broker);
+    world->driver = driver_open(world->broker, NULL);
     fake_runtime_settle(&world->fake);
     return true;
 }

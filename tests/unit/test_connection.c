@@ -23,6 +23,7 @@ struct rig {
     struct session *session;
     struct buf written;
     bool peer_reads;
+    size_t socket_room; /* for writes ahead */
     size_t counted;
     size_t delivered;
     size_t writables;
@@ -74,7 +75,7 @@ static void publish_large(void)
 static void write_chunk(void *state, struct buf *out, struct str chunk, bool last)
 {
     (void)state;
-    buf_put_str(out, chunk);
+    connection_put_body(rig.connection, out, chunk);
     if (last)
         buf_put_u8(out, ']');
 }
@@ -90,7 +91,7 @@ static void on_deliver(void *context, struct delivery *delivery)
     (void)context;
     rig.delivered++;
     if (delivery->message->large_bytes == 0) {
-        buf_put_str(connection_output(rig.connection), delivery->message->encoded);
+        connection_put_body(rig.connection, connection_output(rig.connection), delivery->message->encoded);
         return;
     }
     say("[");
@@ -223,6 +224,18 @@ static void turn(void *context)
     } while (driver_has_work(rig.driver));
 }
 
+static size_t write_ahead(void *owner, struct str unsent, struct str body)
+{
+    size_t count = MIN(unsent.len + body.len - 1, rig.socket_room);
+    size_t of_unsent = MIN(count, unsent.len);
+
+    (void)owner;
+    buf_put(&rig.written, unsent.ptr, of_unsent);
+    buf_put(&rig.written, body.ptr, count - of_unsent);
+    rig.socket_room -= count;
+    return count;
+}
+
 static void receive(const char *text)
 {
     connection_receive(rig.connection, str_from(text));
@@ -264,7 +277,7 @@ static int set_up(void **state)
     rig.broker = broker_open(&rig.fake.runtime, &broker, &error);
     assert_non_null(rig.broker);
     config_unref(&config);
-    rig.driver = driver_open(rig.broker);
+    rig.driver = driver_open(rig.broker, write_ahead);
     rig.connection = connection_open(rig.driver, &letters, &info, rig.fake.runtime.now_ms + 5000, NULL);
     fake_runtime_settle(&rig.fake);
     return 0;
@@ -314,6 +327,85 @@ static void each_confirm_waits_for_its_own_sync(void **state)
     expect("confirm;echo;");
     finish_one_sync();
     expect("confirm;");
+}
+
+static const char *long_body(void)
+{
+    static char text[CONNECTION_AHEAD_BYTES + 1];
+
+    for (size_t i = 0; i < CONNECTION_AHEAD_BYTES; i++)
+        text[i] = (char)('a' + i % 23);
+    return text;
+}
+
+static void put_long_body(void)
+{
+    connection_put_body(rig.connection, connection_output(rig.connection), str_from(long_body()));
+}
+
+static void a_long_body_keeps_its_place_however_much_of_it_leaves_at_once(void **state)
+{
+    const size_t whole = strlen("head;") + CONNECTION_AHEAD_BYTES;
+    const size_t rooms[] = {0, 2, strlen("head;"), 1000, whole - 1};
+    char *expected = xasprintf("head;%stail;", long_body());
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(rooms); i++) {
+        rig.socket_room = rooms[i];
+        say("head;");
+        put_long_body();
+        assert_int_equal(rig.written.len, rooms[i]);
+        say("tail;");
+        turn(NULL);
+        expect(expected);
+    }
+    free(expected);
+}
+
+static void a_long_body_takes_no_confirm_past_its_sync(void **state)
+{
+    char *expected = xasprintf("confirm;%s", long_body());
+
+    (void)state;
+    rig.socket_room = SIZE_MAX;
+    receive("P");
+    put_long_body();
+    turn(NULL);
+    expect("");
+    finish_one_sync();
+    expect(expected);
+    free(expected);
+}
+
+static void a_long_body_does_not_overtake_a_stream(void **state)
+{
+    (void)state;
+    publish_large();
+    fake_runtime_settle(&rig.fake);
+    rig.peer_reads = false;
+    subscribe();
+    fake_runtime_settle(&rig.fake);
+    assert_int_equal(rig.delivered, 1);
+    rig.socket_room = SIZE_MAX;
+    put_long_body();
+    assert_int_equal(rig.written.len, 0);
+    read_on();
+    assert_int_equal(rig.written.len, LARGE_BYTES + strlen("[]") + CONNECTION_AHEAD_BYTES);
+    assert_memory_equal(rig.written.data + LARGE_BYTES + strlen("[]"), long_body(), CONNECTION_AHEAD_BYTES);
+}
+
+static void bodies_that_leave_at_once_still_end_the_turn(void **state)
+{
+    (void)state;
+    rig.socket_room = SIZE_MAX;
+    for (size_t bytes = 0; bytes < CONNECTION_CONGESTED_BYTES; bytes += CONNECTION_AHEAD_BYTES) {
+        assert_false(connection_congested(rig.connection));
+        put_long_body();
+    }
+    assert_true(connection_congested(rig.connection));
+    turn(NULL);
+    assert_false(connection_congested(rig.connection));
+    assert_int_equal(rig.writables, 1);
 }
 
 static void a_hastened_frame_overtakes_confirms_and_lets_none_through(void **state)
@@ -499,6 +591,14 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         LOGGED_IN(each_confirm_waits_for_its_own_sync),
+        LOGGED_IN(a_long_body_keeps_its_place_however_much_of_it_leaves_at_once),
+        LOGGED_IN(a_deferred_confirm_waits_too_and_needs_no_timer),
+        LOGGED_IN(a_long_body_takes_no_confirm_past_its_sync),
+        LOGGED_IN(a_deferred_confirm_waits_too_and_needs_no_timer),
+        LOGGED_IN(a_long_body_does_not_overtake_a_stream),
+        LOGGED_IN(a_deferred_confirm_waits_too_and_needs_no_timer),
+        LOGGED_IN(bodies_that_leave_at_once_still_end_the_turn),
+        LOGGED_IN(a_deferred_confirm_waits_too_and_needs_no_timer),
         LOGGED_IN(a_hastened_frame_overtakes_confirms_and_lets_none_through),
         LOGGED_IN(a_deferred_confirm_waits_too_and_needs_no_timer),
         FRESH(input_before_a_hang_up_counts_even_behind_a_login),

@@ -59,7 +59,7 @@ static void rig_open(struct rig *rig)
     rig->broker = broker_open(&rig->fake.runtime, &options, &error);
     assert_non_null(rig->broker);
     config_unref(&config);
-    rig->driver = driver_open(rig->broker);
+    rig->driver = driver_open(rig->broker, NULL);
     rig->connection = connection_open(rig->driver, &native_protocol, &info, INT64_MAX, NULL);
 }
 

@@ -31,7 +31,8 @@ static void stall(struct amqp_link *link)
 static void send_transfer(struct amqp_channel *channel, struct str first, struct str second, bool more)
 {
     struct amqp_outgoing *outgoing = &channel->outgoing;
-    struct buf *out = connection_output(channel->amqp->connection);
+    struct connection *connection = channel->amqp->connection;
+    struct buf *out = connection_output(connection);
     /* Numbers at their full width give every transfer the same layout. The id is also the tag. */
     struct __attribute__((packed)) {
         uint32_t size;
@@ -61,8 +62,8 @@ static void send_transfer(struct amqp_channel *channel, struct str first, struct
     };
 
     buf_put(out, &start, sizeof(start));
-    buf_put_str(out, first);
-    buf_put_str(out, second);
+    connection_put_body(connection, out, first);
+    connection_put_body(connection, out, second);
     channel->next_outgoing_id++;
     channel->peer_window--;
 }

@@ -68,25 +68,31 @@ static bool on_ready(void *context)
     return subscriber->credit > 0;
 }
 
-static void put_content(struct buf *out, struct message *message)
+/* Returns the content's end, which is still to be appended. */
+static struct str put_content(struct buf *out, struct message *message)
 {
-    if (message->format == FORMAT_NEUTRAL && message->overlay.properties.count == 0) {
-        buf_put_str(out, message->encoded);
-        return;
-    }
+    if (message->format == FORMAT_NEUTRAL && message->overlay.properties.count == 0)
+        return message->encoded;
     struct content content = *message_content(message);
+    struct str body = STR("");
     struct arena arena = {0};
 
+    if (body_is_plain(content.body_kind)) {
+        body = content.body.bytes;
+        content.body.bytes = STR("");
+    }
     content.properties = message_properties(message, &arena);
     content_encode(out, &content);
     arena_free(&arena);
+    return body;
 }
 
 static void put_chunk(void *state, struct buf *out, struct str chunk, bool last)
 {
-    (void)state;
-    wire_put(out,
-             &(struct wire_frame){.type = WIRE_CHUNK, .flags = last ? WIRE_CHUNK_LAST : 0, .rest = chunk});
+    struct wire_frame frame = {.type = WIRE_CHUNK, .flags = last ? WIRE_CHUNK_LAST : 0};
+
+    wire_end_before(out, wire_begin(out, &frame), chunk.len);
+    connection_put_body(*(struct connection **)state, out, chunk);
 }
 
 static void on_deliver(void *context, struct delivery *delivery)
@@ -117,11 +123,12 @@ static void on_deliver(void *context, struct delivery *delivery)
     };
     struct buf *out = connection_output(connection);
     size_t start = wire_begin(out, &frame);
+    struct str rest = put_content(out, message);
 
-    put_content(out, message);
-    wire_end(out, start);
+    wire_end_before(out, start, rest.len);
+    connection_put_body(connection, out, rest);
     if (message->large_bytes > 0)
-        connection_stream(connection, message, put_chunk, NULL, 0);
+        connection_stream(connection, message, put_chunk, &connection, sizeof(struct connection *));
     subscriber->credit--;
     if (subscriber->holds)
         hold(subscriber, delivery);

@@ -162,8 +162,7 @@ static void put_properties(struct writer *writer, struct message *message)
 
 static void put_chunk(void *state, struct buf *out, struct str chunk, bool last)
 {
-    (void)state;
-    buf_put_str(out, chunk);
+    connection_put_body(*(struct connection **)state, out, chunk);
     if (last)
         buf_put_str(out, STOMP_FRAME_END);
 }
@@ -175,7 +174,7 @@ static void put_body(struct writer *writer, struct connection *connection, struc
     if (message->large_bytes > 0) {
         put_number(writer, STR("content-length"), (int64_t)message->large_bytes);
         buf_put_u8(writer->out, '\n');
-        connection_stream(connection, message, put_chunk, "", 0);
+        connection_stream(connection, message, put_chunk, &connection, sizeof(struct connection *));
         return;
     }
     writer->scratch->len = 0;
@@ -187,7 +186,7 @@ static void put_body(struct writer *writer, struct connection *connection, struc
         (body.len > 0 && memchr(body.ptr, '\0', body.len) != NULL))
         put_number(writer, STR("content-length"), (int64_t)body.len);
     buf_put_u8(writer->out, '\n');
-    put_chunk(NULL, writer->out, body, true);
+    put_chunk(&connection, writer->out, body, true);
 }
 
 void stomp_put_message(const struct stomp_subscription *subscription, const struct delivery *delivery)
