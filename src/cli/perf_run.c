@@ -16,6 +16,7 @@
 #define PUNCTUAL_NS NS_PER_MS
 /* A producer writes after this much, so that the broker works while the rest is made. */
 #define BURST_BYTES (256 * KIB)
+#define BURST_COUNT 128
 /* Without a count, a drain ends after this long without a message. */
 #define DRAINED_AFTER_MS 1000
 
@@ -196,7 +197,8 @@ static void produce(struct load *load)
         size_t bytes = 0;
 
         load->now_ns = clock_monotonic_ns();
-        for (; bytes < BURST_BYTES && has_room(link) && load->now_ns >= next_due_ns(load);
+        for (; bytes < MIN(BURST_BYTES, BURST_COUNT * plan->size) && has_room(link) &&
+               load->now_ns >= next_due_ns(load);
              bytes += plan->size)
             send_one(link);
         if (bytes > 0)
