@@ -80,8 +80,32 @@ size_t utf8_ascii_length(struct str text)
     return length;
 }
 
+/* Most texts are names. Loads that overlap cover one without a loop. */
+static bool is_short_ascii(struct str text)
+{
+    const uint8_t *bytes = (const uint8_t *)text.ptr;
+    uint32_t first, last;
+
+    if (text.len > 4 * sizeof(uint64_t))
+        return false;
+    if (text.len >= sizeof(uint64_t)) {
+        size_t end = text.len - sizeof(uint64_t);
+        size_t step = MIN(end, sizeof(uint64_t));
+
+        return !((word_at(text, 0) | word_at(text, step) | word_at(text, end - step) | word_at(text, end)) &
+                 HIGH_BITS);
+    }
+    if (text.len < sizeof(first))
+        return text.len == 0 || (bytes[0] | bytes[text.len / 2] | bytes[text.len - 1]) < 0x80;
+    memcpy(&first, bytes, sizeof(first));
+    memcpy(&last, bytes + text.len - sizeof(last), sizeof(last));
+    return !((first | last) & HIGH_BITS);
+}
+
 bool utf8_valid(struct str text)
 {
+    if (is_short_ascii(text))
+        return true;
     while ((text = str_skip(text, utf8_ascii_length(text))).len > 0) {
         if (!is_character(take(&text)))
             return false;

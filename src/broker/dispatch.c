@@ -232,13 +232,19 @@ static void consumer_line_up(struct consumer *consumer)
     list_append(next, &consumer->turn_link);
 }
 
+static bool queue_has_work(const struct queue *queue)
+{
+    return queue->draining > 0 || queue_ready(queue).count > 0;
+}
+
 void consumer_wake(struct consumer *consumer)
 {
     if (!list_linked(&consumer->queue_link))
         return;
     if (!list_linked(&consumer->turn_link))
         consumer_line_up(consumer);
-    queue_wake(consumer->queue);
+    if (queue_has_work(consumer->queue))
+        queue_wake(consumer->queue);
 }
 
 void consumer_drain(struct consumer *consumer)
@@ -319,7 +325,7 @@ void queue_dispatch(struct queue *queue)
 
     queue->refs++;
     queue->broker->filter_work = 0;
-    while (!list_empty(&queue->awake) && (queue->draining > 0 || queue_ready(queue).count > 0)) {
+    while (!list_empty(&queue->awake) && queue_has_work(queue)) {
         struct consumer *consumer = list_first(&queue->awake, struct consumer, turn_link);
         struct list *last_unserved = queue->unserved.prev;
 

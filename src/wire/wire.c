@@ -19,8 +19,8 @@ enum kind {
     REST,
 };
 
-/* Given a constant layout, the compiler then turns its table into straight code. PUBLISH and DELIVER get
- * that. */
+/* Given a constant layout, the compiler then turns its table into straight code. The frames that go with each
+ * message get that. */
 #define UNROLLED ALWAYS_INLINE
 #define FIELDS_MAX 16
 
@@ -84,6 +84,17 @@ static const struct field deliver_fields[] = {
     {0},
 };
 
+static const struct field settle_fields[] = {
+    FIELD(U64, subscription),
+    FIELD(U64, settle.first_tag),
+    FIELD(U64, settle.last_tag),
+    LIMITED(ENUM, settle.outcome, WIRE_OUTCOME_RELEASE),
+    LIMITED(FLAGS, flags, WIRE_TRANSACTED),
+    FIELD(U64, settle.delay_ms),
+    FIELD(TEXT, settle.reason),
+    {0},
+};
+
 static const struct layout client_layouts[] = {
     [WIRE_HELLO] = {"HELLO", FIELDS(FIELD(U32, hello.heartbeat_ms), FIELD(TEXT, hello.user),
                                     FIELD(TEXT, hello.password), FIELD(TEXT, hello.client_id))},
@@ -96,11 +107,7 @@ static const struct layout client_layouts[] = {
                                             FIELD(TEXT, subscribe.consumer_name), FIELD(PROPS, rest))},
     [WIRE_CREDIT] = {"CREDIT", credit_fields},
     [WIRE_DRAIN] = {"DRAIN", subscription_only},
-    [WIRE_SETTLE] = {"SETTLE",
-                     FIELDS(FIELD(U64, subscription), FIELD(U64, settle.first_tag),
-                            FIELD(U64, settle.last_tag), LIMITED(ENUM, settle.outcome, WIRE_OUTCOME_RELEASE),
-                            LIMITED(FLAGS, flags, WIRE_TRANSACTED), FIELD(U64, settle.delay_ms),
-                            FIELD(TEXT, settle.reason))},
+    [WIRE_SETTLE] = {"SETTLE", settle_fields},
     [WIRE_WORKING] = {"WORKING", subscription_only},
     [WIRE_UNSUBSCRIBE] = {"UNSUBSCRIBE", FIELDS(FIELD(U64, id), FIELD(U64, subscription))},
     [WIRE_COMMIT] = {"COMMIT", id_only},
@@ -293,6 +300,10 @@ static bool read_frame(struct str bytes, struct wire_frame *frame, struct error 
         return read_fields(reader_make(bytes), publish_fields, frame, error);
     if (frame->type == WIRE_DELIVER)
         return read_fields(reader_make(bytes), deliver_fields, frame, error);
+    if (frame->type == WIRE_SETTLE)
+        return read_fields(reader_make(bytes), settle_fields, frame, error);
+    if (frame->type == WIRE_CREDIT)
+        return read_fields(reader_make(bytes), credit_fields, frame, error);
     return read_fields(reader_make(bytes), layout_of(frame->type)->fields, frame, error);
 }
 

@@ -125,6 +125,7 @@ static void test_every_byte_is_noticed_wherever_it_lies(void **state)
             memset(text, at % 2 ? ' ' : '~', length);
             text[at] = (char)byte;
             assert_int_equal(utf8_ascii_length(str_make(text, length)), byte < 0x80 ? length : at);
+            assert_int_equal(utf8_valid(str_make(text, length)), byte < 0x80);
             buf.len = 0;
             utf8_put_printable(&buf, str_make(text, length));
             assert_int_equal(str_eq(buf_str(&buf), str_make(text, length)), byte >= ' ' && byte <= '~');
