@@ -37,6 +37,15 @@ struct str arena_str(struct arena *arena, struct str s)
     return str_make(copy, s.len);
 }
 
+void arena_reset(struct arena *arena)
+{
+    if (arena->page == NULL)
+        return;
+    arena_free(&(struct arena){arena->page->previous});
+    arena->page->previous = NULL;
+    arena->page->used = 0;
+}
+
 void arena_free(struct arena *arena)
 {
     while (arena->page != NULL) {

@@ -12,6 +12,8 @@ struct arena {
 void *arena_alloc(struct arena *arena, size_t size) __attribute__((returns_nonnull));
 /* A NUL-terminated copy. */
 struct str arena_str(struct arena *arena, struct str s);
+/* Empties it, and keeps its latest page for reuse. */
+void arena_reset(struct arena *arena);
 void arena_free(struct arena *arena);
 
 #endif

@@ -104,14 +104,17 @@ static inline double read_double(struct reader *reader)
 
 static inline uint64_t read_varint(struct reader *reader)
 {
+    const uint8_t *bytes = (const uint8_t *)reader->at;
     uint64_t value = 0;
 
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = read_u8(reader);
-
-        value |= (uint64_t)(byte & 0x7F) << shift;
-        if (byte < 0x80)
+    if (reader->left > 0 && bytes[0] < 0x80)
+        return read_u8(reader);
+    for (size_t i = 0; i < MIN(reader->left, 10); i++) {
+        value |= (uint64_t)(bytes[i] & 0x7F) << 7 * i;
+        if (bytes[i] < 0x80) {
+            read_bytes(reader, i + 1);
             return value;
+        }
     }
     reader_fail(reader);
     return 0;

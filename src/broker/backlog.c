@@ -29,18 +29,17 @@ static struct block *block_find(struct backlog *backlog, uint64_t key)
     return block != NULL && block->node.key == (key | BLOCK_MASK) ? block : NULL;
 }
 
-static void block_note_print(const struct backlog *backlog, struct block *block, const struct entry *entry)
+static void block_note_print(const struct backlog *backlog, struct block *block, unsigned slot,
+                             struct message *message)
 {
-    unsigned slot = entry->node.key & BLOCK_MASK;
-
-    if (backlog->key.name.ptr == NULL || entry->message == NULL)
+    if (backlog->key.name.ptr == NULL || message == NULL)
         return;
     if (block->prints == NULL) {
         block->prints = xcalloc(1, sizeof(*block->prints));
         block->prints->origin = NAN;
     }
     if (block->prints->of[slot] == 0)
-        block->prints->of[slot] = sieve_print(&backlog->key, entry->message, &block->prints->origin);
+        block->prints->of[slot] = sieve_print(&backlog->key, message, &block->prints->origin);
 }
 
 static void block_pack(struct backlog *backlog, struct block *block)
@@ -55,7 +54,7 @@ static void block_pack(struct backlog *backlog, struct block *block)
         return;
     }
     for (unsigned slot = slot_from(block, 0); slot < BLOCK_KEYS; slot = slot_from(block, slot + 1)) {
-        block_note_print(backlog, block, block->opened->entries[slot]);
+        block_note_print(backlog, block, slot, block->opened->entries[slot]->message);
         entry_store(broker, block->opened->entries[slot]);
     }
     broker->packing.len = 0;
@@ -199,10 +198,10 @@ void backlog_leave_key(struct backlog *backlog, struct sieve **sieve)
     *sieve = NULL;
 }
 
-void backlog_note_print(struct backlog *backlog, const struct entry *entry)
+void backlog_note_print(struct backlog *backlog, uint64_t key, struct message *message)
 {
     if (backlog->key.name.ptr != NULL)
-        block_note_print(backlog, block_find(backlog, entry->node.key), entry);
+        block_note_print(backlog, block_find(backlog, key), key & BLOCK_MASK, message);
 }
 
 /* Moves `*key` past the block's entries that the sieve rules out. True if no entry is left after them. */

@@ -34,7 +34,7 @@ void backlog_pack_evicted(struct backlog *backlog, uint64_t key);
  * use another. */
 struct sieve *backlog_join_key(struct backlog *backlog, const struct filter *filter);
 void backlog_leave_key(struct backlog *backlog, struct sieve **sieve);
-void backlog_note_print(struct backlog *backlog, const struct entry *entry);
+void backlog_note_print(struct backlog *backlog, uint64_t key, struct message *message);
 /* Moves `key` on within its level, past some or all of the entries that the sieve rules out; NULL rules out
  * none. With `leaving` it may pack the blocks behind. */
 uint64_t backlog_skip(struct backlog *backlog, uint64_t key, const struct sieve *sieve, bool leaving);

@@ -12,6 +12,7 @@
 struct load {
     struct list link;
     struct queue *queue;
+    uint64_t consumer_id; /* who has asked, or 0 */
     size_t count;
     struct {
         uint64_t key;
@@ -48,7 +49,7 @@ static size_t allowance(const struct queue *queue, const struct entry *entry)
 static void evict(struct queue *queue, struct entry *entry)
 {
     if (entry->place == PLACE_BACKLOG)
-        backlog_note_print(&queue->backlog, entry);
+        backlog_note_print(&queue->backlog, entry->node.key, entry->message);
     entry_evict(queue->broker, entry);
 }
 
@@ -62,9 +63,11 @@ void cache_pass(struct queue *queue, struct entry *entry)
 {
     struct broker *broker = queue->broker;
 
-    if (broker->memory <= (entry->blob != 0 ? broker->cache_bytes : broker->cache_bytes * 4))
-        return;
-    evict(queue, entry);
+    if (entry->message != NULL) {
+        if (broker->memory <= (entry->blob != 0 ? broker->cache_bytes : broker->cache_bytes * 4))
+            return;
+        evict(queue, entry);
+    }
     if (entry->place == PLACE_BACKLOG)
         backlog_pack_behind(&queue->backlog, entry->node.key);
 }
@@ -88,6 +91,7 @@ void queue_report_damage(struct queue *queue, const char *text)
 static void load_attach(struct load *load, const struct str *blobs)
 {
     struct queue *queue = load->queue;
+    struct sift sift = sift_begin(queue, load->consumer_id);
 
     for (size_t i = 0; i < load->count; i++) {
         struct entry *entry = queue_find_entry(queue, load->entries[i].key);
@@ -96,12 +100,13 @@ static void load_attach(struct load *load, const struct str *blobs)
 
         if (entry == NULL || entry->message != NULL || entry->note != load->entries[i].note)
             continue;
-        if (!entry_load(queue->broker, entry, blob, note)) {
+        if (!sift_out(&sift, entry, blob) && !entry_load(queue->broker, entry, blob, note)) {
             queue_report_damage(queue, "a stored message cannot be decoded");
-            return;
+            break;
         }
         entry->reads_ahead = i == 0 && entry->place == PLACE_BACKLOG;
     }
+    sift_end(&sift);
     queue->read_ahead_key = load->entries[load->count - 1].key + 1;
 }
 
@@ -132,9 +137,15 @@ static struct entry *entry_after(struct queue *queue, const struct entry *entry,
                                  entry->node.key + 1));
 }
 
-static void load_start(struct queue *queue, const struct entry *entry, const struct sieve *sieve)
+static bool needs_reading(const struct entry *entry, const struct consumer *consumer)
+{
+    return entry->message == NULL && !entry_unwanted(entry, consumer);
+}
+
+static void load_start(struct queue *queue, const struct entry *entry, const struct consumer *consumer)
 {
     struct broker *broker = queue->broker;
+    const struct sieve *sieve = consumer != NULL ? consumer->sieve : NULL;
     size_t limit = broker->memory > broker->cache_bytes * 4 ? READ_BYTES_WHEN_SHORT : READ_BYTES;
     uint64_t blobs[READ_ENTRIES_MAX * 2];
     size_t blob_count = 0;
@@ -146,7 +157,7 @@ static void load_start(struct queue *queue, const struct entry *entry, const str
     for (int seen = 0; entry != NULL && seen < READ_ENTRIES_MAX && bytes < limit;) {
         uint64_t key = entry->node.key;
 
-        if (entry->message == NULL) {
+        if (needs_reading(entry, consumer)) {
             load->entries[load->count].key = key;
             load->entries[load->count++].note = entry->note;
             blobs[blob_count++] = entry->blob;
@@ -160,29 +171,31 @@ static void load_start(struct queue *queue, const struct entry *entry, const str
                     : 1;
     }
     load->queue = queue;
+    load->consumer_id = consumer != NULL ? consumer->id : 0;
     queue->refs++;
     queue->loading = true;
     list_append(&broker->loads, &load->link);
     store_read(broker->store, blobs, blob_count, load_done, load);
 }
 
-bool cache_fetch_selected(struct queue *queue, struct entry *entry, const struct sieve *sieve)
+bool cache_fetch_for(struct queue *queue, struct entry *entry, const struct consumer *consumer)
 {
     const struct entry *wanted = entry;
+    bool known = !needs_reading(entry, consumer);
 
-    if (entry->message != NULL && !entry->reads_ahead)
+    if (known && !entry->reads_ahead)
         return true;
-    if (entry->message != NULL)
-        wanted = selected_from(queue, queue->read_ahead_key, sieve);
+    if (known)
+        wanted = selected_from(queue, queue->read_ahead_key, consumer != NULL ? consumer->sieve : NULL);
     entry->reads_ahead = false;
-    if (wanted != NULL && wanted->message == NULL && !queue->loading && queue->damage == NULL)
-        load_start(queue, wanted, sieve);
-    return entry->message != NULL;
+    if (wanted != NULL && needs_reading(wanted, consumer) && !queue->loading && queue->damage == NULL)
+        load_start(queue, wanted, consumer);
+    return known;
 }
 
 bool cache_fetch(struct queue *queue, struct entry *entry)
 {
-    return cache_fetch_selected(queue, entry, NULL);
+    return cache_fetch_for(queue, entry, NULL);
 }
 
 void cache_free_loads(struct broker *broker)

@@ -180,8 +180,13 @@ static enum pick pick(struct consumer *consumer, struct entry **entry_r)
 
     if (entry == NULL)
         return PICK_NONE;
-    if (!cache_fetch_selected(queue, entry, consumer->sieve))
+    if (!cache_fetch_for(queue, entry, consumer))
         return PICK_LATER;
+    if (entry->message == NULL) {
+        cursor_pass(consumer, entry);
+        cache_pass(queue, entry);
+        return PICK_AGAIN;
+    }
     if (drop_stale(queue, entry))
         return PICK_AGAIN;
     if (!consumer_wants(consumer, entry)) {

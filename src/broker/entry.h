@@ -36,6 +36,7 @@ struct entry {
         struct heap_node due;  /* waiting */
         uint64_t ticket;       /* returned: it stays until the journal has synced this */
         struct list held_link; /* held */
+        uint64_t unwanted_by;  /* in the backlog: a consumer whose selector has refused it, or 0 */
         struct {               /* during replay */
             int64_t due_wall_ms;
             int64_t wait_ms;

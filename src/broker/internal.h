@@ -187,10 +187,30 @@ size_t cache_large_allowance(const struct broker *broker);
 size_t cache_idle_allowance(const struct broker *broker, const struct entry *entry);
 /* True if the entry's message is in memory. Otherwise the queue is woken when it may be. */
 bool cache_fetch(struct queue *queue, struct entry *entry);
-/* The same, and it reads ahead only what the sieve passes. */
-bool cache_fetch_selected(struct queue *queue, struct entry *entry, const struct sieve *sieve);
+/* The same, and also true if the consumer is known not to want it. Reads ahead only what it may want. */
+bool cache_fetch_for(struct queue *queue, struct entry *entry, const struct consumer *consumer);
 void queue_report_damage(struct queue *queue, const char *text);
 void cache_free_loads(struct broker *broker);
+
+/* sift.c */
+struct sift {
+    struct queue *queue;
+    const struct consumer *consumer; /* NULL if nothing is sifted out */
+    struct arena arena;
+    size_t work;
+    int wanted_lead;
+};
+
+/* For the messages of one read, which the consumer with that id has asked for. */
+struct sift sift_begin(struct queue *queue, uint64_t consumer_id);
+/* True if the entry is now marked as unwanted, and needs no message. */
+bool sift_out(struct sift *sift, struct entry *entry, struct str blob);
+void sift_end(struct sift *sift);
+
+static inline bool entry_unwanted(const struct entry *entry, const struct consumer *consumer)
+{
+    return consumer != NULL && entry->place == PLACE_BACKLOG && entry->unwanted_by == consumer->id;
+}
 
 /* last_value.c */
 struct str last_value_of(const struct queue *queue, struct message *message);

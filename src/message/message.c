@@ -46,6 +46,15 @@ struct message *message_create(const struct headers *headers, enum format format
     return message;
 }
 
+static void take_measures(struct message *message, const struct message *from)
+{
+    message->id = from->id;
+    message->framing_bytes = from->framing_bytes;
+    message->large_bytes = from->large_bytes;
+    message->large_units = from->large_units;
+    message->large_pairs = from->large_pairs;
+}
+
 /* Leaves the overlay empty. */
 static struct message *derive(struct message *from, const struct headers *headers, size_t extra,
                               char **room_r)
@@ -55,12 +64,8 @@ static struct message *derive(struct message *from, const struct headers *header
 
     message->original = message_ref(original);
     message->format = original->format;
-    message->id = original->id;
     message->encoded = original->encoded;
-    message->framing_bytes = original->framing_bytes;
-    message->large_bytes = original->large_bytes;
-    message->large_units = original->large_units;
-    message->large_pairs = original->large_pairs;
+    take_measures(message, original);
     message->readdressed = !str_eq(headers->address, original->headers.address);
     return message;
 }
@@ -151,23 +156,24 @@ static void headers_encode(struct buf *buf, const struct headers *headers)
     buf_put_sized(buf, headers->sender);
 }
 
-static struct headers headers_decode(struct reader *reader)
+static ALWAYS_INLINE void headers_decode(struct reader *reader, struct headers *headers_r)
 {
     uint8_t flags = read_u8(reader);
-    struct headers headers = {.durable = flags & FLAG_DURABLE, .ends_group = flags & FLAG_ENDS_GROUP};
+    uint8_t priority = read_u8(reader);
 
-    headers.priority_unstated = flags & FLAG_PRIORITY_UNSTATED;
-    headers.priority = read_u8(reader);
-    headers.routing = read_u8(reader);
-    headers.expires_ms = read_signed(reader);
-    headers.arrived_ms = read_signed(reader);
-    headers.address = read_sized(reader);
-    headers.exchange = read_sized(reader);
-    headers.group = read_sized(reader);
-    headers.sender = read_sized(reader);
-    if (headers.routing > ROUTING_MULTICAST)
+    headers_r->durable = flags & FLAG_DURABLE;
+    headers_r->ends_group = flags & FLAG_ENDS_GROUP;
+    headers_r->priority_unstated = flags & FLAG_PRIORITY_UNSTATED;
+    headers_r->priority = MIN(priority, PRIORITY_COUNT - 1);
+    headers_r->routing = read_u8(reader);
+    headers_r->expires_ms = read_signed(reader);
+    headers_r->arrived_ms = read_signed(reader);
+    headers_r->address = read_sized(reader);
+    headers_r->exchange = read_sized(reader);
+    headers_r->group = read_sized(reader);
+    headers_r->sender = read_sized(reader);
+    if (headers_r->routing > ROUTING_MULTICAST)
         reader_fail(reader);
-    return headers;
 }
 
 void message_encode_head(struct buf *buf, const struct message *message)
@@ -182,27 +188,34 @@ void message_encode_head(struct buf *buf, const struct message *message)
     headers_encode(buf, &message->headers);
 }
 
-struct message *message_decode(struct str stored)
+bool message_view(struct str stored, struct message *view_r)
 {
     struct reader reader = reader_make(stored);
-    enum format format = read_u8(&reader);
-    uint64_t id = read_varint(&reader);
+
+    memset(view_r, 0, sizeof(*view_r));
+    view_r->format = read_u8(&reader);
+    view_r->id = read_varint(&reader);
+
     uint64_t framing_bytes = read_varint(&reader);
-    uint64_t large_bytes = read_varint(&reader);
-    uint64_t large_units = read_varint(&reader);
-    uint64_t large_pairs = large_units > 0 ? read_varint(&reader) : 0;
-    struct headers headers = headers_decode(&reader);
 
-    if (reader.failed || format >= FORMAT_COUNT || framing_bytes > reader.left)
+    view_r->framing_bytes = (uint32_t)framing_bytes;
+    view_r->large_bytes = read_varint(&reader);
+    view_r->large_units = read_varint(&reader);
+    view_r->large_pairs = view_r->large_units > 0 ? read_varint(&reader) : 0;
+    headers_decode(&reader, &view_r->headers);
+    view_r->encoded = read_rest(&reader);
+    return !reader.failed && view_r->format < FORMAT_COUNT && framing_bytes <= view_r->encoded.len;
+}
+
+struct message *message_decode(struct str stored)
+{
+    struct message view;
+
+    if (!message_view(stored, &view))
         return NULL;
+    struct message *message = message_create(&view.headers, view.format, view.encoded);
 
-    struct message *message = message_create(&headers, format, read_rest(&reader));
-
-    message->id = id;
-    message->framing_bytes = (uint32_t)framing_bytes;
-    message->large_bytes = large_bytes;
-    message->large_units = large_units;
-    message->large_pairs = large_pairs;
+    take_measures(message, &view);
     return message;
 }
 
@@ -217,9 +230,10 @@ void message_encode_note(struct buf *buf, const struct message *message)
 struct message *message_decode_note(struct message *original, struct str note)
 {
     struct reader reader = reader_make(note);
-    struct headers headers = headers_decode(&reader);
+    struct headers headers;
     char *room;
 
+    headers_decode(&reader, &headers);
     if (reader.failed)
         return NULL;
     struct message *message = derive(original, &headers, reader.left, &room);

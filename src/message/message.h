@@ -133,6 +133,9 @@ struct props message_properties(struct message *message, struct arena *arena);
 /* The stored forms. An original is its head followed by `encoded`. Bad bytes give NULL. */
 void message_encode_head(struct buf *buf, const struct message *message);
 struct message *message_decode(struct str stored);
+/* An original that only borrows the stored bytes, for reading at once. Nothing may keep a reference to it.
+ * The caller frees its arena. */
+bool message_view(struct str stored, struct message *view_r);
 void message_encode_note(struct buf *buf, const struct message *message);
 struct message *message_decode_note(struct message *original, struct str note);
 
