@@ -99,7 +99,14 @@ static void block_unpack(struct backlog *backlog, struct block *block)
     for (const struct entry *packed; (packed = block_next(&reader)) != NULL;) {
         struct entry *entry = entry_create(backlog->broker);
 
-        *entry = *packed;
+        /* Field by field, since a wide copy would have to wait for the reader's narrow writes. */
+        entry->node.key = packed->node.key;
+        entry->blob = packed->blob;
+        entry->note = packed->note;
+        entry->size = packed->size;
+        entry->tally = packed->tally;
+        entry->durable = packed->durable;
+        entry->replayed = packed->replayed;
         entry->place = PLACE_BACKLOG;
         opened->entries[entry->node.key & BLOCK_MASK] = entry;
     }

@@ -74,7 +74,6 @@ void cache_pass(struct queue *queue, struct entry *entry)
 
 static void load_free(struct load *load)
 {
-    load->queue->loading = false;
     queue_unref(load->queue);
     list_remove(&load->link);
     free(load);
@@ -87,42 +86,7 @@ void queue_report_damage(struct queue *queue, const char *text)
     log_error("queue %.*s is paused: %s", STR_ARG(queue->spec.name), text);
 }
 
-/* The entries are looked up again, since anything may have happened to them during the read. */
-static void load_attach(struct load *load, const struct str *blobs)
-{
-    struct queue *queue = load->queue;
-    struct sift sift = sift_begin(queue, load->consumer_id);
-
-    for (size_t i = 0; i < load->count; i++) {
-        struct entry *entry = queue_find_entry(queue, load->entries[i].key);
-        struct str blob = *blobs++;
-        struct str note = load->entries[i].note != 0 ? *blobs++ : STR("");
-
-        if (entry == NULL || entry->message != NULL || entry->note != load->entries[i].note)
-            continue;
-        if (!sift_out(&sift, entry, blob) && !entry_load(queue->broker, entry, blob, note)) {
-            queue_report_damage(queue, "a stored message cannot be decoded");
-            break;
-        }
-        entry->reads_ahead = i == 0 && entry->place == PLACE_BACKLOG;
-    }
-    sift_end(&sift);
-    queue->read_ahead_key = load->entries[load->count - 1].key + 1;
-}
-
-static void load_done(void *context, const struct str *blobs, const struct error *error)
-{
-    struct load *load = context;
-    struct queue *queue = load->queue;
-
-    if (queue->address != NULL && blobs == NULL)
-        queue_report_damage(queue, error->text);
-    else if (queue->address != NULL)
-        load_attach(load, blobs);
-    queue_wake(queue);
-    scans_wake(queue);
-    load_free(load);
-}
+static store_read_done load_done;
 
 static struct entry *selected_from(struct queue *queue, uint64_t key, const struct sieve *sieve)
 {
@@ -178,18 +142,74 @@ static void load_start(struct queue *queue, const struct entry *entry, const str
     store_read(broker->store, blobs, blob_count, load_done, load);
 }
 
+static void load_ahead(struct queue *queue, const struct consumer *consumer)
+{
+    const struct entry *entry =
+        selected_from(queue, queue->read_ahead_key, consumer != NULL ? consumer->sieve : NULL);
+
+    if (entry != NULL && needs_reading(entry, consumer) && !queue->loading && queue->damage == NULL)
+        load_start(queue, entry, consumer);
+}
+
+static bool is_next_for(const struct consumer *consumer, uint64_t key)
+{
+    uint64_t from = MAX(consumer->cursors[key_level(key)].backlog, level_start(key_level(key)));
+    const struct entry *next = selected_from(consumer->queue, from, consumer->sieve);
+
+    return next != NULL && next->node.key == key;
+}
+
+/* The entries are looked up again, since anything may have happened to them during the read. */
+static void load_attach(struct load *load, const struct str *blobs)
+{
+    struct queue *queue = load->queue;
+    struct sift sift = sift_begin(queue, load->consumer_id);
+
+    queue->read_ahead_key = load->entries[load->count - 1].key + 1;
+    /* Sifting is most of such a consumer's work, so the next read has to run beside it. */
+    if (sift.consumer != NULL && is_next_for(sift.consumer, load->entries[0].key))
+        load_ahead(queue, sift.consumer);
+    for (size_t i = 0; i < load->count; i++) {
+        struct entry *entry = queue_find_entry(queue, load->entries[i].key);
+        struct str blob = *blobs++;
+        struct str note = load->entries[i].note != 0 ? *blobs++ : STR("");
+
+        if (entry == NULL || entry->message != NULL || entry->note != load->entries[i].note)
+            continue;
+        if (!sift_out(&sift, entry, blob) && !entry_load(queue->broker, entry, blob, note)) {
+            queue_report_damage(queue, "a stored message cannot be decoded");
+            break;
+        }
+        entry->reads_ahead = i == 0 && entry->place == PLACE_BACKLOG;
+    }
+    sift_end(&sift);
+}
+
+static void load_done(void *context, const struct str *blobs, const struct error *error)
+{
+    struct load *load = context;
+    struct queue *queue = load->queue;
+
+    queue->loading = false;
+    if (queue->address != NULL && blobs == NULL)
+        queue_report_damage(queue, error->text);
+    else if (queue->address != NULL)
+        load_attach(load, blobs);
+    queue_wake(queue);
+    scans_wake(queue);
+    load_free(load);
+}
+
 bool cache_fetch_for(struct queue *queue, struct entry *entry, const struct consumer *consumer)
 {
-    const struct entry *wanted = entry;
     bool known = !needs_reading(entry, consumer);
+    bool reads_ahead = entry->reads_ahead;
 
-    if (known && !entry->reads_ahead)
-        return true;
-    if (known)
-        wanted = selected_from(queue, queue->read_ahead_key, consumer != NULL ? consumer->sieve : NULL);
     entry->reads_ahead = false;
-    if (wanted != NULL && needs_reading(wanted, consumer) && !queue->loading && queue->damage == NULL)
-        load_start(queue, wanted, consumer);
+    if (known && reads_ahead)
+        load_ahead(queue, consumer);
+    else if (!known && !queue->loading && queue->damage == NULL)
+        load_start(queue, entry, consumer);
     return known;
 }
 

@@ -59,26 +59,26 @@ static struct operand convert(struct operand text, enum operand_type wanted)
     int64_t integer;
 
     if (wanted == OPERAND_BOOL)
-        return of_bool(str_is_nocase(text.text, "true"));
-    if ((wanted == OPERAND_INT || wanted == OPERAND_LONG) && str_to_int(text.text, &integer))
+        return of_bool(str_is_nocase(text_of(text), "true"));
+    if ((wanted == OPERAND_INT || wanted == OPERAND_LONG) && str_to_int(text_of(text), &integer))
         return (struct operand){.type = OPERAND_LONG, .integer = integer};
-    if (wanted != OPERAND_REAL || text.text.len == 0 || text.text.len >= sizeof(digits))
+    if (wanted != OPERAND_REAL || text.length == 0 || text.length >= sizeof(digits))
         return text;
-    memcpy(digits, text.text.ptr, text.text.len);
-    digits[text.text.len] = '\0';
+    memcpy(digits, text.start, text.length);
+    digits[text.length] = '\0';
     double real = strtod(digits, &end);
 
-    return end == digits + text.text.len ? of_real(real) : text;
+    return end == digits + text.length ? of_real(real) : text;
 }
 
 /* False if the two have no order between them. */
 static bool order_of(struct operand a, struct operand b, int *order_r)
 {
     if (a.type == OPERAND_TEXT && b.type == OPERAND_TEXT) {
-        size_t common = MIN(a.text.len, b.text.len);
-        int order = common > 0 ? memcmp(a.text.ptr, b.text.ptr, common) : 0;
+        size_t common = MIN(a.length, b.length);
+        int order = common > 0 ? memcmp(a.start, b.start, common) : 0;
 
-        *order_r = order != 0 ? order : (a.text.len > b.text.len) - (a.text.len < b.text.len);
+        *order_r = order != 0 ? order : (a.length > b.length) - (a.length < b.length);
         return true;
     }
     if (!(is_number(a) && is_number(b)) && !(a.type == OPERAND_BOOL && b.type == OPERAND_BOOL))
@@ -118,19 +118,19 @@ static struct operand join(struct evaluation *evaluation, struct str left, struc
 {
     struct buf text = {0};
 
-    evaluation->joined_bytes += left.len + (right.type == OPERAND_TEXT ? right.text.len : 0);
+    evaluation->joined_bytes += left.len + (right.type == OPERAND_TEXT ? right.length : 0);
     if (evaluation->joined_bytes > JOINED_BYTES_MAX || right.type == OPERAND_OTHER)
         return give_up(evaluation);
     buf_put_str(&text, left);
     if (right.type == OPERAND_TEXT)
-        buf_put_str(&text, right.text);
+        buf_put_str(&text, text_of(right));
     else if (right.type == OPERAND_BOOL)
         buf_put_str(&text, right.integer != 0 ? STR("true") : STR("false"));
     else if (right.type == OPERAND_REAL)
         value_format(&text, &(struct value){.type = VALUE_DOUBLE, .real = right.real});
     else
         buf_put_decimal(&text, right.integer);
-    struct operand joined = {.type = OPERAND_TEXT, .text = arena_str(&evaluation->scratch, buf_str(&text))};
+    struct operand joined = of_text(arena_str(&evaluation->scratch, buf_str(&text)));
 
     buf_free(&text);
     return joined;
@@ -138,10 +138,9 @@ static struct operand join(struct evaluation *evaluation, struct str left, struc
 
 static struct operand as_number(const struct evaluation *evaluation, struct operand operand)
 {
-    if (operand.type != OPERAND_TEXT || !evaluation->convert_text || operand.text.len == 0)
+    if (operand.type != OPERAND_TEXT || !evaluation->convert_text || operand.length == 0)
         return operand;
-    return convert(operand,
-                   memchr(operand.text.ptr, '.', operand.text.len) != NULL ? OPERAND_REAL : OPERAND_LONG);
+    return convert(operand, memchr(operand.start, '.', operand.length) != NULL ? OPERAND_REAL : OPERAND_LONG);
 }
 
 static struct operand wrap(enum operand_type type, uint64_t bits)
@@ -155,7 +154,7 @@ static struct operand calculate(struct evaluation *evaluation, enum term_kind ki
     if (a.type == OPERAND_UNKNOWN || b.type == OPERAND_UNKNOWN)
         return unknown;
     if (kind == TERM_ADD && a.type == OPERAND_TEXT)
-        return join(evaluation, a.text, b);
+        return join(evaluation, text_of(a), b);
     a = as_number(evaluation, a);
     b = as_number(evaluation, b);
     if (!is_number(a) || !is_number(b))
@@ -228,13 +227,13 @@ static struct operand evaluate_operator(struct evaluation *evaluation, const str
     case TERM_IS_NULL:
         return of_bool(first.type == OPERAND_UNKNOWN);
     case TERM_IN:
-        return first.type == OPERAND_TEXT ? of_bool(map_get(&term->set->members, first.text) != NULL)
+        return first.type == OPERAND_TEXT ? of_bool(map_get(&term->set->members, text_of(first)) != NULL)
                                           : unknown;
     case TERM_LIKE:
         if (first.type == OPERAND_UNKNOWN)
             return unknown;
         return of_bool(first.type == OPERAND_TEXT &&
-                       like_matches(term->pattern, first.text, &evaluation->work));
+                       like_matches(term->pattern, text_of(first), &evaluation->work));
     case TERM_BETWEEN:
     case TERM_NOT_BETWEEN:
         return evaluate_between(evaluation, term, first);
@@ -256,7 +255,7 @@ static struct operand read_name(struct evaluation *evaluation, const struct term
     if (message->content != NULL)
         evaluation->work += message->content->properties.count * (1 + term->name.len / TERM_WORK);
     if (operand.type == OPERAND_TEXT)
-        evaluation->work += operand.text.len;
+        evaluation->work += operand.length;
     return operand;
 }
 

@@ -63,7 +63,7 @@ static void lex_quoted(struct filter_lexer *lexer, char quote, enum token_kind k
 
     for (size_t at = 1; at < end; at += rest.ptr[at] == quote ? 2 : 1)
         text[length++] = rest.ptr[at];
-    lexer->value = (struct operand){.type = OPERAND_TEXT, .text = str_make(text, length)};
+    lexer->value = of_text(str_make(text, length));
     take(lexer, kind, end + 1);
 }
 

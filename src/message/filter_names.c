@@ -3,11 +3,6 @@
 
 static const struct operand unknown = {.type = OPERAND_UNKNOWN};
 
-static struct operand of_text(struct str text)
-{
-    return (struct operand){.type = OPERAND_TEXT, .text = text};
-}
-
 static struct operand of_long(int64_t integer)
 {
     return (struct operand){.type = OPERAND_LONG, .integer = integer};

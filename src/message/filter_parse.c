@@ -61,7 +61,7 @@ static bool take_text(struct parser *parser, struct str *text_r)
         fail(parser, "expected text in single quotes");
         return false;
     }
-    *text_r = parser->lexer.value.text;
+    *text_r = text_of(parser->lexer.value);
     filter_lex(&parser->lexer);
     return true;
 }
@@ -162,7 +162,8 @@ static struct term *parse_leaf(struct parser *parser)
         term->constant.type = OPERAND_UNKNOWN;
     } else if (lexer->kind == TOKEN_QUOTED_NAME || (lexer->kind == TOKEN_WORD && !at_keyword(parser))) {
         term->kind = TERM_NAME;
-        term->name = lexer->kind == TOKEN_WORD ? arena_str(lexer->arena, lexer->source) : lexer->value.text;
+        term->name =
+            lexer->kind == TOKEN_WORD ? arena_str(lexer->arena, lexer->source) : text_of(lexer->value);
         term->header = filter_header_named(term->name);
     } else {
         return fail(parser, "expected a name or a value");

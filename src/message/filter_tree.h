@@ -15,14 +15,26 @@ enum operand_type {
     OPERAND_OTHER, /* present, but comparable with nothing */
 };
 
+/* Sixteen bytes, so that it is passed in registers. */
 struct operand {
     enum operand_type type;
+    uint32_t length; /* of a text */
     union {
         int64_t integer;
         double real;
-        struct str text;
+        const char *start;
     };
 };
+
+static inline struct operand of_text(struct str text)
+{
+    return (struct operand){.type = OPERAND_TEXT, .length = (uint32_t)text.len, .start = text.ptr};
+}
+
+static inline struct str text_of(struct operand text)
+{
+    return str_make(text.start, text.length);
+}
 
 enum token_kind {
     TOKEN_END,

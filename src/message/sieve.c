@@ -31,7 +31,7 @@ static uint64_t rank_of(struct operand operand)
     uint64_t bits;
 
     if (operand.type == OPERAND_TEXT)
-        return RANK_NUMBER_LAST + 1 + XXH3_64bits(operand.text.ptr, operand.text.len) % TEXT_RANKS;
+        return RANK_NUMBER_LAST + 1 + XXH3_64bits(operand.start, operand.length) % TEXT_RANKS;
     if (isnan(number))
         return RANK_NO_VALUE;
     memcpy(&bits, &number, sizeof(bits));
@@ -151,7 +151,7 @@ static bool add_members(struct sieve *sieve, const struct term *term, const stru
     if (!is_key(term->first, key) || map_count(members) > SIEVE_RANGES_MAX)
         return false;
     map_each (member, members) {
-        uint64_t rank = rank_of((struct operand){.type = OPERAND_TEXT, .text = *member});
+        uint64_t rank = rank_of(of_text(*member));
 
         add_range(sieve, rank, rank);
     }

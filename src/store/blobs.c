@@ -203,7 +203,7 @@ void store_read(struct store *store, const uint64_t *blobs, size_t count, store_
         if (shelf->number == 0) {
             read->items[i] = copy_unwritten(read, shelf, slot);
         } else {
-            read->items[i] = fetch_item_at(shelf, slot);
+            fetch_item_init(&read->items[i], shelf, slot);
             shelf->readers++;
         }
         read->items[i].place = i;

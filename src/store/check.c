@@ -216,7 +216,7 @@ static void verify_blobs(struct verifier *verifier, struct shelf *shelf)
         size_t count = 0;
 
         for (size_t bytes = 0; slot < shelf->count && count < STEP_BLOBS && bytes < STEP_BYTES; slot++) {
-            items[count++] = fetch_item_at(shelf, slot);
+            fetch_item_init(&items[count++], shelf, slot);
             bytes += shelf_span(shelf, slot);
         }
         if (verify_items(verifier, items, count))

@@ -63,7 +63,7 @@ static bool copy_sources(struct compaction *compaction, struct error *error)
         for (uint32_t slot = 0; slot < source->count; slot++) {
             if (*references++ == 0)
                 continue;
-            compaction->items[compaction->item_count++] = fetch_item_at(source, slot);
+            fetch_item_init(&compaction->items[compaction->item_count++], source, slot);
             compaction->item_bytes += shelf_span(source, slot);
             if ((compaction->item_count == COPY_BLOBS || compaction->item_bytes >= COPY_BYTES) &&
                 !copy_items(compaction, error))

@@ -15,12 +15,12 @@ struct fetch_item {
     size_t place; /* for the caller */
 };
 
-static inline struct fetch_item fetch_item_at(struct shelf *shelf, uint32_t slot)
+static inline void fetch_item_init(struct fetch_item *item, struct shelf *shelf, uint32_t slot)
 {
-    return (struct fetch_item){.shelf = shelf,
-                               .id = shelf_id(shelf, slot),
-                               .offset = shelf->offsets[slot],
-                               .span = shelf_span(shelf, slot)};
+    item->shelf = shelf;
+    item->id = shelf_id(shelf, slot);
+    item->offset = shelf->offsets[slot];
+    item->span = shelf_span(shelf, slot);
 }
 
 /* Appends to `into`. */

@@ -208,12 +208,30 @@ static void the_broker_outranks_stored_bytes(void **state)
     arena_free(&arena);
 }
 
+static void every_key_is_found_by_its_name(void **state)
+{
+    (void)state;
+    for (enum core_key key = CORE_KEY_OTHER + 1; key < CORE_KEY_COUNT; key++) {
+        struct buf counted = {0};
+        struct arena arena = {0};
+
+        core_put_name(&counted, core_key_name(key));
+        struct str wide = str_skip(buf_str(&counted), sizeof(uint32_t));
+
+        assert_int_equal(core_key_find_wide(wide), key);
+        assert_int_equal(core_key_find(core_narrow_in(&arena, wide)), key);
+        arena_free(&arena);
+        buf_free(&counted);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(text_may_be_cut_anywhere),     cmocka_unit_test(bad_text_keeps_its_announced_length),
-        cmocka_unit_test(strings_have_three_encodings), cmocka_unit_test(headers_leave_no_properties_behind),
-        cmocka_unit_test(every_kind_of_body_survives),  cmocka_unit_test(the_broker_outranks_stored_bytes),
+        cmocka_unit_test(every_key_is_found_by_its_name),      cmocka_unit_test(text_may_be_cut_anywhere),
+        cmocka_unit_test(bad_text_keeps_its_announced_length), cmocka_unit_test(strings_have_three_encodings),
+        cmocka_unit_test(headers_leave_no_properties_behind),  cmocka_unit_test(every_kind_of_body_survives),
+        cmocka_unit_test(the_broker_outranks_stored_bytes),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

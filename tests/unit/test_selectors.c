@@ -40,6 +40,7 @@ struct model {
     struct random random;
     struct modelled messages[MESSAGES_MAX];
     int count;
+    int workers;
     struct selector selectors[WORKERS];
 };
 
@@ -110,7 +111,7 @@ static void answer_some(struct model *model, struct worker *worker)
 
 static void take_a_step(struct model *model)
 {
-    struct selector *selector = &model->selectors[draw(model, WORKERS)];
+    struct selector *selector = &model->selectors[draw(model, model->workers)];
     int choice = draw(model, 100);
 
     if (choice < 25) {
@@ -183,8 +184,10 @@ static void test_selectors_get_all_that_match_in_order_whatever_the_cache(void *
     static struct model model;
 
     (void)state;
-    for (uint64_t seed = 0; seed < 8; seed++) {
+    for (uint64_t seed = 0; seed < 16; seed++) {
         model = (struct model){.rig = rig_open("", "", caches[seed % COUNT_OF(caches)]), .random = {seed}};
+        /* One that is alone has its messages sifted. */
+        model.workers = seed < 8 ? WORKERS : 1 + (seed >= 12);
         rig_declare(model.rig, "q", NULL, 0);
         for (int step = 0; step < 300; step++) {
             take_a_step(&model);
@@ -259,11 +262,33 @@ static void test_earlier_selectors_do_not_keep_a_later_one_from_skipping(void **
     rig_close(rig);
 }
 
+static void test_what_one_selector_has_refused_is_there_for_the_next(void **state)
+{
+    struct rig *rig = rig_open("", "", 64 * KIB);
+
+    (void)state;
+    rig_send_range(rig, "q", 0, 999);
+    rig_restart(rig);
+    /* Without more credit, it leaves judged entries ahead of its cursor. */
+    struct worker *picky =
+        worker_open_with(rig, "q", 1, (struct consumer_options){.filter = STR("n + 0 = 5")});
+
+    rig_advance(rig, 5);
+    assert_int_equal(delivery_number(worker_oldest(picky)), 5);
+    struct worker *plain = worker_open(rig, "q", 10);
+
+    rig_advance(rig, 5);
+    for (int number = 0; number <= 999; number += number == 4 ? 2 : 1)
+        worker_settle(plain, number, OUTCOME_ACK);
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_selectors_get_all_that_match_in_order_whatever_the_cache),
         cmocka_unit_test(test_a_waiting_selector_leaves_others_their_reads_when_entries_are_many),
+        cmocka_unit_test(test_what_one_selector_has_refused_is_there_for_the_next),
         cmocka_unit_test(test_earlier_selectors_do_not_keep_a_later_one_from_skipping),
     };
 

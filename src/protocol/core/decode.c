@@ -189,23 +189,21 @@ static enum body_kind kind_of(uint8_t type, bool empty)
     }
 }
 
-static struct value read_body_of(enum body_kind kind, struct reader *reader, struct arena *arena)
+static void read_body_of(enum body_kind kind, struct reader *reader, struct arena *arena,
+                         struct value *body_r)
 {
     bool empty = reader->left == 0;
 
-    switch (kind) {
-    case BODY_TEXT:
-        return value_string(empty ? STR("") : core_read_optional_name(reader, arena));
-    case BODY_OBJECT:
-        return (struct value){.type = VALUE_BYTES, .bytes = empty ? STR("") : read_counted(reader)};
-    case BODY_MAP:
-        return empty ? (struct value){.type = VALUE_MAP} : read_map(reader, arena);
-    case BODY_LIST:
-        return read_stream(reader, arena);
-    case BODY_BYTES:
-        return (struct value){.type = VALUE_BYTES, .bytes = read_rest(reader)};
-    default:
-        return (struct value){.type = VALUE_NULL};
+    if (kind == BODY_BYTES || kind == BODY_OBJECT) {
+        body_r->type = VALUE_BYTES;
+        body_r->bytes = kind == BODY_BYTES || empty ? read_rest(reader) : read_counted(reader);
+    } else if (kind == BODY_TEXT) {
+        body_r->type = VALUE_STRING;
+        body_r->bytes = empty ? STR("") : core_read_optional_name(reader, arena);
+    } else if (kind == BODY_MAP) {
+        *body_r = empty ? (struct value){.type = VALUE_MAP} : read_map(reader, arena);
+    } else if (kind == BODY_LIST) {
+        *body_r = read_stream(reader, arena);
     }
 }
 
@@ -214,7 +212,7 @@ static void decode_body(struct str body, enum body_kind kind, struct arena *aren
     struct reader reader = reader_make(body);
 
     content->body_kind = kind;
-    content->body = read_body_of(kind, &reader, arena);
+    read_body_of(kind, &reader, arena, &content->body);
     /* Users of the Core API write what they like, whatever the type says. */
     if (reader.failed || reader.left > 0) {
         content->body_kind = BODY_BYTES;

@@ -2,6 +2,7 @@
 
 #include "protocol/jms.h"
 
+/* Each must satisfy begins_like_a_key. */
 static const struct str key_names[CORE_KEY_COUNT] = {
     [CORE_KEY_ROUTING] = STR_INIT("_AMQ_ROUTING_TYPE"),
     [CORE_KEY_SENDER] = STR_INIT("__AMQ_CID"),
@@ -34,8 +35,15 @@ struct str core_key_name(enum core_key key)
     return key_names[key];
 }
 
+static bool begins_like_a_key(struct str name)
+{
+    return name.len > 0 && (name.ptr[0] == '_' || name.ptr[0] == 'J' || name.ptr[0] == 'N');
+}
+
 enum core_key core_key_find(struct str name)
 {
+    if (!begins_like_a_key(name))
+        return CORE_KEY_OTHER;
     for (enum core_key key = CORE_KEY_OTHER + 1; key < CORE_KEY_COUNT; key++) {
         if (str_eq(name, key_names[key]))
             return key;
@@ -45,6 +53,8 @@ enum core_key core_key_find(struct str name)
 
 enum core_key core_key_find_wide(struct str wide_name)
 {
+    if (!begins_like_a_key(wide_name))
+        return CORE_KEY_OTHER;
     for (enum core_key key = CORE_KEY_OTHER + 1; key < CORE_KEY_COUNT; key++) {
         if (wide_name.len == 2 * key_names[key].len && core_text_is(wide_name, key_names[key]))
             return key;

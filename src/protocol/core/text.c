@@ -24,6 +24,16 @@ static size_t narrow_ascii(char *out, const uint8_t *in, size_t units)
 {
     size_t i = 0;
 
+    for (; units - i >= 4; i += 4) {
+        uint64_t four;
+
+        memcpy(&four, in + 2 * i, sizeof(four));
+        four = le64toh(four);
+        if (four & UINT64_C(0xFF80FF80FF80FF80))
+            break;
+        four |= four >> 8;
+        memcpy(out + i, &(uint32_t){htole32((uint32_t)((four & 0xFFFF) | (four >> 16 & 0xFFFF0000)))}, 4);
+    }
     for (; i < units && in[2 * i] < 0x80 && in[2 * i + 1] == 0; i++)
         out[i] = (char)in[2 * i];
     return i;
@@ -171,7 +181,10 @@ bool core_text_is(struct str utf16, struct str ascii)
     if (utf16.len != 2 * ascii.len)
         return false;
     for (size_t i = 0; i < ascii.len; i++) {
-        if (utf16.ptr[2 * i] != ascii.ptr[i] || utf16.ptr[2 * i + 1] != 0)
+        uint16_t unit;
+
+        memcpy(&unit, utf16.ptr + 2 * i, sizeof(unit));
+        if (le16toh(unit) != (uint8_t)ascii.ptr[i])
             return false;
     }
     return true;
