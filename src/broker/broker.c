@@ -190,6 +190,10 @@ bool broker_turn(struct broker *broker)
 
     clients_run_notices(broker);
     consumers_run_cancellations(broker);
+    /* Its queue stands still until then, so the sync runs beside the other queues' deliveries. */
+    if (broker->retry_awaits_sync)
+        store_flush(broker->store);
+    broker->retry_awaits_sync = false;
     list_init(&busy);
     list_splice(&busy, &broker->busy_queues);
     for (struct queue *queue; (queue = list_pop(&busy, struct queue, busy_link)) != NULL;) {

@@ -12,7 +12,7 @@ static void blob_retain(struct broker *broker, uint64_t blob)
 
 static void blob_release(struct broker *broker, uint64_t blob)
 {
-    if (blob != 0 && store_release(broker->store, blob))
+    if (blob != 0 && store_release(broker->store, blob) && broker->large_bodies.count > 0)
         large_forget(broker, blob);
 }
 

@@ -69,29 +69,30 @@ void entry_add_history(struct broker *broker, struct entry *entry, const struct 
     entry_set_message(broker, entry, message_derive(entry->message, &entry->message->headers, &overlay));
 }
 
-/* Takes off what follows the last separator, and that too. */
-static struct str take_last(struct str *text, char separator)
+/* What follows the last separator, or all of it. */
+static struct str after_last(struct str text, char separator)
 {
-    const char *at = text->len > 0 ? memrchr(text->ptr, separator, text->len) : NULL;
-    struct str last = at != NULL ? str_skip(*text, (size_t)(at - text->ptr) + 1) : *text;
+    const char *at = text.len > 0 ? memrchr(text.ptr, separator, text.len) : NULL;
 
-    text->len -= last.len + (at != NULL);
-    return last;
+    return at != NULL ? str_skip(text, (size_t)(at - text.ptr) + 1) : text;
 }
 
 struct str history_last_reason(struct str history)
 {
     while (history.len > 0) {
-        struct str line = take_last(&history, '\n');
-        struct str reason = take_last(&line, '\t');
-        struct str time;
+        history.len -= history.ptr[history.len - 1] == '\n';
+        struct str line = after_last(history, '\n');
+        const char *tab = memchr(line.ptr, '\t', line.len);
 
-        str_cut(line, STR("\t"), &time, &line);
+        history.len -= line.len;
+        if (tab == NULL)
+            continue;
+        line = str_skip(line, (size_t)(tab - line.ptr));
         /* What came before a replay was the reason for an earlier death. */
-        if (str_starts(line, STR("replay\t")))
+        if (str_starts(line, STR("\treplay\t")))
             break;
-        if (reason.len > 0 && line.len > 0 && !str_starts(line, STR("divert\t")))
-            return reason;
+        if (line.ptr[line.len - 1] != '\t' && !str_starts(line, STR("\tdivert\t")))
+            return after_last(line, '\t');
     }
     return STR("");
 }

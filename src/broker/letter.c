@@ -43,10 +43,12 @@ static void draft_init(struct draft *draft, struct props former, bool keep_origi
     }
 }
 
-static void draft_add(struct draft *draft, const char *name, struct value value)
+static ALWAYS_INLINE void draft_add(struct draft *draft, const char *name, struct value value)
 {
-    if (draft->count < PROPERTIES_MAX)
-        draft->items[draft->count++] = (struct property){str_from(name), value};
+    if (draft->count == PROPERTIES_MAX)
+        return;
+    draft->items[draft->count].name = str_from(name);
+    draft->items[draft->count++].value = value;
 }
 
 static void draft_add_origin(struct draft *draft, const struct message *message, struct str address,

@@ -53,6 +53,7 @@ void retry_wait(struct queue *queue, struct entry *entry, int64_t delay_ms)
     if (entry->durable) {
         queue->failure_ticket = store_ticket(broker->store);
         store_demand(broker->store, queue->failure_ticket);
+        broker->retry_awaits_sync |= wait_ms == 0;
     }
     if (wait_ms > 0)
         entry_defer(queue, entry, add_saturating(broker->runtime->now_ms, wait_ms));

@@ -78,6 +78,7 @@ struct broker {
     struct idmap large_bodies; /* by the blob of their message */
     struct list temporary_watches;
     struct list room_waits;
+    bool retry_awaits_sync; /* since the last turn */
     bool room_may_be_free;
 
     size_t filter_work; /* of the dispatch or scan that is running */

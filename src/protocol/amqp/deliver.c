@@ -6,9 +6,35 @@
 
 #include <inttypes.h>
 
-/* The most that the frame header and the performative of a transfer take. */
-#define TRANSFER_START_BYTES 48
 #define SCRATCH_KEPT_BYTES (16 * KIB)
+
+/* The frame header and the performative. Numbers at their full width give every transfer this layout. */
+struct __attribute__((packed)) transfer_start {
+    uint32_t size;
+    uint8_t offset, type;
+    uint16_t channel;
+    uint8_t list_start[4], list_size, list_count;
+    uint8_t handle_code;
+    uint32_t handle;
+    uint8_t id_code;
+    uint32_t id;
+    uint8_t tag_code, tag_size;
+    uint32_t tag;
+    uint8_t format, settled, more;
+};
+
+static const struct transfer_start usual_start = {
+    .offset = AMQP_FRAME_HEADER_BYTES / 4,
+    .type = FRAME_AMQP,
+    .list_start = {CODE_DESCRIBED, CODE_ULONG8, AMQP_TRANSFER, CODE_LIST8},
+    .list_size = sizeof(struct transfer_start) - offsetof(struct transfer_start, list_count),
+    .list_count = 6,
+    .handle_code = CODE_UINT,
+    .id_code = CODE_UINT,
+    .tag_code = CODE_BINARY8,
+    .tag_size = sizeof(uint32_t),
+    .format = CODE_UINT0,
+};
 
 /* Asking for the output first makes sure that `writable` follows a yes. */
 static bool output_is_congested(struct connection *connection)
@@ -33,35 +59,16 @@ static void send_transfer(struct amqp_channel *channel, struct str first, struct
     struct amqp_outgoing *outgoing = &channel->outgoing;
     struct connection *connection = channel->amqp->connection;
     struct buf *out = connection_output(connection);
-    /* Numbers at their full width give every transfer the same layout. The id is also the tag. */
-    struct __attribute__((packed)) {
-        uint32_t size;
-        uint8_t offset_and_type[2];
-        uint16_t channel;
-        uint8_t list[6];
-        struct __attribute__((packed)) {
-            uint8_t code;
-            uint32_t value;
-        } handle, id;
-        uint8_t tag_start[2];
-        uint32_t tag;
-        uint8_t format, settled, more;
-    } start = {
-        htobe32((uint32_t)(sizeof(start) + first.len + second.len)),
-        {AMQP_FRAME_HEADER_BYTES / 4, FRAME_AMQP},
-        htobe16(channel->number),
-        {CODE_DESCRIBED, CODE_ULONG8, AMQP_TRANSFER, CODE_LIST8, sizeof(start) - AMQP_FRAME_HEADER_BYTES - 5,
-         6},
-        {CODE_UINT, htobe32(outgoing->link->handle)},
-        {CODE_UINT, htobe32(outgoing->id)},
-        {CODE_BINARY8, sizeof(start.tag)},
-        htobe32(outgoing->id),
-        CODE_UINT0,
-        outgoing->link->sends_settled ? CODE_TRUE : CODE_FALSE,
-        more ? CODE_TRUE : CODE_FALSE,
-    };
+    struct transfer_start *start = (void *)buf_reserve(out, sizeof(*start));
 
-    buf_put(out, &start, sizeof(start));
+    *start = usual_start;
+    start->size = htobe32((uint32_t)(sizeof(*start) + first.len + second.len));
+    start->channel = htobe16(channel->number);
+    start->handle = htobe32(outgoing->link->handle);
+    start->id = start->tag = htobe32(outgoing->id);
+    start->settled = outgoing->link->sends_settled ? CODE_TRUE : CODE_FALSE;
+    start->more = more ? CODE_TRUE : CODE_FALSE;
+    out->len += sizeof(*start);
     connection_put_body(connection, out, first);
     connection_put_body(connection, out, second);
     channel->next_outgoing_id++;
@@ -79,7 +86,7 @@ static struct str take_front(struct str *bytes, size_t limit)
 /* Sends from the two pieces while the window lasts, and shortens them. True if all went. */
 static bool send_pieces(struct amqp_channel *channel, struct str *first, struct str *second, bool last)
 {
-    size_t room = channel->amqp->peer_max_frame_bytes - TRANSFER_START_BYTES;
+    size_t room = channel->amqp->peer_max_frame_bytes - sizeof(struct transfer_start);
 
     while (channel->peer_window > 0) {
         struct str of_first = take_front(first, room);

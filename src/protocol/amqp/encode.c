@@ -17,24 +17,41 @@ static const struct {
     {STR_INIT(PROPERTY_INGRESS_TIME), STR_INIT("x-opt-ingress-time")},
 };
 
+/* Nearly every delivery has a header, so it is written without the general encoders. */
+#define HEADER_BYTES_MAX 20
+#define HEADER_SIZE_AT 4
+static const uint8_t header_opening[] = {CODE_DESCRIBED, CODE_ULONG8, AMQP_HEADER,
+                                         CODE_LIST8,     0,           HEADER_DELIVERY_COUNT + 1};
+
+static uint8_t *write_uint(uint8_t *at, uint32_t value)
+{
+    at[0] = CODE_UINT;
+    memcpy(at + 1, &(uint32_t){htobe32(value)}, sizeof(value));
+    return at + 1 + sizeof(value);
+}
+
 static void put_header(struct buf *buf, const struct headers *headers, uint8_t priority,
                        const struct amqp_occasion *occasion)
 {
     if (!headers->durable && priority == PRIORITY_DEFAULT && headers->expires_ms == 0 &&
         occasion->deliveries <= 1)
         return;
-    size_t place = amqp_begin_list(buf, AMQP_HEADER);
     int64_t ttl_ms = add_saturating(headers->expires_ms, -occasion->wall_ms);
+    uint8_t *start = (uint8_t *)buf_reserve(buf, HEADER_BYTES_MAX);
+    uint8_t *at = start + sizeof(header_opening);
 
-    amqp_put_bool(buf, headers->durable);
-    amqp_put_ubyte(buf, priority);
+    memcpy(start, header_opening, sizeof(header_opening));
+    *at++ = headers->durable ? CODE_TRUE : CODE_FALSE;
+    *at++ = CODE_UBYTE;
+    *at++ = priority;
     if (headers->expires_ms != 0 && ttl_ms <= UINT32_MAX)
-        amqp_put_uint(buf, (uint32_t)MAX(ttl_ms, 1));
+        at = write_uint(at, (uint32_t)MAX(ttl_ms, 1));
     else
-        amqp_put_null(buf);
-    amqp_put_null(buf);
-    amqp_put_uint(buf, MAX(occasion->deliveries, 1) - 1);
-    amqp_end_compound(buf, place, HEADER_DELIVERY_COUNT + 1);
+        *at++ = CODE_NULL;
+    *at++ = CODE_NULL;
+    at = write_uint(at, MAX(occasion->deliveries, 1) - 1);
+    start[HEADER_SIZE_AT] = (uint8_t)(at - start - HEADER_SIZE_AT - 1);
+    buf->len += (size_t)(at - start);
 }
 
 /* These three return the number of elements that they wrote. */

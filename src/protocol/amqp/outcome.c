@@ -31,6 +31,8 @@ static void read_wishes(const struct amqp *amqp, const struct amqp_item *map, st
 {
     struct amqp_item value;
 
+    if (map->count == 0)
+        return;
     if (amqp_map_get(map, STR("x-opt-reason"), &value) && amqp_is_text(&value))
         settlement->reason = value.bytes;
     if (amqp_map_get(map, STR(ANNOTATION_DELIVERY_TIME), &value) && amqp_is_number(&value))

@@ -238,11 +238,13 @@ static bool check_at(const struct amqp_item *item, unsigned depth, uint64_t *cou
         return utf8_valid(item->bytes);
     if (item->type != VALUE_LIST && item->type != VALUE_MAP)
         return true;
+    if (depth == VALUE_DEPTH_MAX)
+        return false;
+    if (item->count == 0 && item->bytes.len == 0)
+        return true;
     struct amqp_walk walk = amqp_walk(item);
     struct amqp_item element;
 
-    if (depth == VALUE_DEPTH_MAX)
-        return false;
     if (walk_is_hollow(&walk)) {
         *count += walk.left;
         walk.left = 0;
