@@ -6,6 +6,9 @@
 
 #include <endian.h>
 
+/* From this size on, a body costs less to send by itself than to copy into an output buffer. */
+#define LONG_BODY_BYTES (128 * KIB)
+
 struct buf {
     char *data;
     size_t len;

@@ -10,8 +10,6 @@
 
 #define NS_PER_MS INT64_C(1000000)
 #define NO_DEADLINE INT64_MAX
-/* A shorter body costs less to copy than to send by itself. */
-#define LONG_BODY_BYTES (128 * KIB)
 
 /* Stands in for the callback of a call that blocks. */
 struct waiter {
@@ -42,6 +40,7 @@ struct rp_connection {
     struct buf input;
     struct buf output;
     size_t output_sent;
+    size_t written_ahead; /* by link_put_body, since the last ordinary write */
     int timeout_ms;
     int64_t heartbeat_ns;
     int64_t sent_ns;

@@ -126,6 +126,7 @@ void link_put_body(struct rp_connection *connection, struct str body)
         size_t of_unsent = MIN(count, unsent.len);
 
         note_sent(connection, of_unsent);
+        connection->written_ahead += count;
         body = str_skip(body, count - of_unsent);
     }
     buf_put_str(&connection->output, body);
@@ -227,6 +228,7 @@ static void write_output(struct rp_connection *connection)
         channel_write(&connection->channel, str_skip(buf_str(output), connection->output_sent), &count);
 
     note_sent(connection, count);
+    connection->written_ahead = 0;
     if (status != CHANNEL_CLOSED && status != CHANNEL_FAILED)
         return;
     /* The broker's last words may explain it. */
@@ -298,7 +300,7 @@ int rp_timeout_ms(const struct rp_connection *connection)
 
 enum rp_code rp_flush(struct rp_connection *connection)
 {
-    /* What a callback queues is written when the call that ran it ends. */
+    /* What a callback queues is flushed when the call that ran it ends. */
     if (!rp_broken(connection) && !connection->in_callback)
         write_output(connection);
     return link_check(connection, false);
@@ -324,7 +326,7 @@ int64_t link_deadline(int timeout_ms)
 
 enum rp_code link_turn(struct rp_connection *connection, int64_t deadline_ns)
 {
-    size_t unsent = link_unsent(connection);
+    size_t unsent = link_unsent(connection) + connection->written_ahead;
     enum rp_code code = link_check(connection, true);
 
     if (code != RP_OK || (code = rp_flush(connection)) != RP_OK)

@@ -5,7 +5,7 @@
 #define CHUNK_BYTES (256 * KIB)
 /* A plain body above this goes in chunks, so that it need not fit a frame. */
 #define WHOLE_BODY_MAX (16 * MIB)
-/* An upload waits while this much output is unsent. */
+/* After this much output, an upload waits for the socket and reads, so that it notices a refusal. */
 #define UPLOAD_AHEAD_BYTES (1 * MIB)
 
 static bool has_window(const struct rp_connection *connection)
@@ -25,7 +25,7 @@ static bool may_upload(const struct rp_connection *connection)
 
 static bool has_upload_room(const struct rp_connection *connection)
 {
-    return link_unsent(connection) < UPLOAD_AHEAD_BYTES;
+    return link_unsent(connection) + connection->written_ahead < UPLOAD_AHEAD_BYTES;
 }
 
 /* Waits for a condition, or gives RP_AGAIN to a call that must not block. */
@@ -109,8 +109,8 @@ static enum rp_code put_frame(struct rp_connection *connection, const struct wir
     struct str body = take_long_body(content);
 
     content_encode(output, content);
-    /* The limit is on the whole frame. */
-    if (output->len - start > WHOLE_BODY_MAX) {
+    /* With its body in place, a frame that is too long is refused below. */
+    if (output->len - start + body.len > WIRE_FRAME_MAX) {
         buf_put_str(output, body);
         body = STR("");
     }

@@ -133,7 +133,7 @@ static struct str connection_write_ahead(struct connection *connection, struct s
 
 void connection_put_body(struct connection *connection, struct buf *out, struct str body)
 {
-    if (body.len >= CONNECTION_AHEAD_BYTES && out == &connection->outbox.front.buf &&
+    if (body.len >= LONG_BODY_BYTES && out == &connection->outbox.front.buf &&
         connection->driver->write_ahead != NULL && !connection->output_lost)
         body = connection_write_ahead(connection, body);
     buf_put_str(out, body);

@@ -20,8 +20,6 @@
 /* With this much of the answers to its own requests unsent, a peer's input waits. Deliveries do not count,
  * so a client may write any number of acknowledgements before it reads on. */
 #define CONNECTION_REPLY_BYTES (4 * MIB)
-/* From this size on, a body costs less to send by itself than to copy. */
-#define CONNECTION_AHEAD_BYTES (128 * KIB)
 /* How much is read ahead while input is paused, so that the peer's going away is noticed. */
 #define CONNECTION_BACKLOG_BYTES (64 * KIB)
 /* The most input that a protocol may leave unconsumed after a login. */

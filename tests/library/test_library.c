@@ -187,6 +187,35 @@ static void temporary_queues_management_and_cancellation(void **state)
     free(name);
 }
 
+static void keep_code(void *context, const struct rp_error *error, const char *text)
+{
+    (void)text;
+    *(enum rp_code *)context = error != NULL ? error->code : RP_END;
+}
+
+static void a_long_bad_text_is_refused_early(void **state)
+{
+    static char piece[MIB / 4] = "\xFF";
+    struct rp_message message = text_for("long", "");
+    enum rp_code answer = RP_OK;
+    size_t written = 0;
+
+    message.body = (struct rp_bytes){piece, sizeof(piece)};
+    assert_int_equal(rp_publish(*state, &message, 0, NULL), RP_INVALID);
+    assert_int_equal(
+        rp_upload_begin(*state, &message, 0, &(struct rp_async){.done = keep_code, .context = &answer}),
+        RP_OK);
+    /* However fast the socket is, the upload has to stop and read. */
+    while (written <= MIB && rp_upload_write(*state, piece, sizeof(piece)) == RP_OK)
+        written += sizeof(piece);
+    assert_int_equal(written, MIB);
+    while (answer == RP_OK)
+        assert_int_equal(rp_wait(*state, PATIENCE_MS), RP_OK);
+    assert_int_equal(answer, RP_INVALID);
+    assert_int_equal(rp_upload_end(*state, true), RP_OK);
+    assert_int_equal(rp_sync(*state, NULL), RP_OK);
+}
+
 static void large_bodies_pass_whole_and_in_pieces(void **state)
 {
     size_t size = 20 * MIB + 1;
@@ -333,6 +362,7 @@ int main(void)
         TEST(a_bad_call_fails_alone),
         TEST(a_transaction_takes_effect_at_its_commit),
         TEST(temporary_queues_management_and_cancellation),
+        TEST(a_long_bad_text_is_refused_early),
         TEST(large_bodies_pass_whole_and_in_pieces),
         TEST(an_event_loop_makes_room_for_its_own_publishes),
         TEST(a_broken_connection_answers_everything_without_a_signal),

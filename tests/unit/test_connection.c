@@ -331,9 +331,9 @@ static void each_confirm_waits_for_its_own_sync(void **state)
 
 static const char *long_body(void)
 {
-    static char text[CONNECTION_AHEAD_BYTES + 1];
+    static char text[LONG_BODY_BYTES + 1];
 
-    for (size_t i = 0; i < CONNECTION_AHEAD_BYTES; i++)
+    for (size_t i = 0; i < LONG_BODY_BYTES; i++)
         text[i] = (char)('a' + i % 23);
     return text;
 }
@@ -345,7 +345,7 @@ static void put_long_body(void)
 
 static void a_long_body_keeps_its_place_however_much_of_it_leaves_at_once(void **state)
 {
-    const size_t whole = strlen("head;") + CONNECTION_AHEAD_BYTES;
+    const size_t whole = strlen("head;") + LONG_BODY_BYTES;
     const size_t rooms[] = {0, 2, strlen("head;"), 1000, whole - 1};
     char *expected = xasprintf("head;%stail;", long_body());
 
@@ -390,15 +390,15 @@ static void a_long_body_does_not_overtake_a_stream(void **state)
     put_long_body();
     assert_int_equal(rig.written.len, 0);
     read_on();
-    assert_int_equal(rig.written.len, LARGE_BYTES + strlen("[]") + CONNECTION_AHEAD_BYTES);
-    assert_memory_equal(rig.written.data + LARGE_BYTES + strlen("[]"), long_body(), CONNECTION_AHEAD_BYTES);
+    assert_int_equal(rig.written.len, LARGE_BYTES + strlen("[]") + LONG_BODY_BYTES);
+    assert_memory_equal(rig.written.data + LARGE_BYTES + strlen("[]"), long_body(), LONG_BODY_BYTES);
 }
 
 static void bodies_that_leave_at_once_still_end_the_turn(void **state)
 {
     (void)state;
     rig.socket_room = SIZE_MAX;
-    for (size_t bytes = 0; bytes < CONNECTION_CONGESTED_BYTES; bytes += CONNECTION_AHEAD_BYTES) {
+    for (size_t bytes = 0; bytes < CONNECTION_CONGESTED_BYTES; bytes += LONG_BODY_BYTES) {
         assert_false(connection_congested(rig.connection));
         put_long_body();
     }

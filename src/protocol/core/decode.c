@@ -204,6 +204,8 @@ static void read_body_of(enum body_kind kind, struct reader *reader, struct aren
         *body_r = empty ? (struct value){.type = VALUE_MAP} : read_map(reader, arena);
     } else if (kind == BODY_LIST) {
         *body_r = read_stream(reader, arena);
+    } else {
+        body_r->type = VALUE_NULL;
     }
 }
 
