@@ -190,7 +190,7 @@ bool broker_turn(struct broker *broker)
 
     clients_run_notices(broker);
     consumers_run_cancellations(broker);
-    /* Its queue stands still until then, so the sync runs beside the other queues' deliveries. */
+    /* A queue with an immediate retry waits for this batch, which can be synced while others deliver. */
     if (broker->retry_awaits_sync)
         store_flush(broker->store);
     broker->retry_awaits_sync = false;

@@ -151,6 +151,7 @@ static void load_ahead(struct queue *queue, const struct consumer *consumer)
         load_start(queue, entry, consumer);
 }
 
+/* Reads follow each other only while the consumer keeps up with them. */
 static bool is_next_for(const struct consumer *consumer, uint64_t key)
 {
     uint64_t from = MAX(consumer->cursors[key_level(key)].backlog, level_start(key_level(key)));

@@ -182,6 +182,7 @@ static enum pick pick(struct consumer *consumer, struct entry **entry_r)
         return PICK_NONE;
     if (!cache_fetch_for(queue, entry, consumer))
         return PICK_LATER;
+    /* It was sifted out. */
     if (entry->message == NULL) {
         cursor_pass(consumer, entry);
         cache_pass(queue, entry);

@@ -180,7 +180,8 @@ struct amount queue_amount(const struct queue *queue);
 /* cache.c */
 /* Evicts the entry's message if memory is short, judged by how soon it will be needed. */
 void cache_place(struct queue *queue, struct entry *entry);
-/* The same for an entry that a reader has passed over. It may be freed. */
+/* The same for an entry that a reader has passed over, with its message or without. It may be freed, as the
+ * last of a block that is then packed. */
 void cache_pass(struct queue *queue, struct entry *entry);
 /* While the messages in memory take less, large bodies stay there. */
 size_t cache_large_allowance(const struct broker *broker);

@@ -70,7 +70,7 @@ static void entry_move(struct queue *queue, struct entry *entry, enum place plac
 {
     entry_leave(queue, entry);
     entry->place = (uint8_t)place;
-    entry->due = (struct heap_node){0};
+    entry->due = (struct heap_node){0}; /* and all that shares its room */
     queue_account(queue, entry, 1);
 }
 

@@ -11,7 +11,7 @@ static const struct consumer *sole_selector(const struct queue *queue, uint64_t 
 
     if (consumer == NULL || consumer->id != id || consumer->queue_link.next != &queue->consumers)
         return NULL;
-    return consumer->filter != NULL && !queue->screened ? consumer : NULL;
+    return consumer->filter != NULL && !queue->screened && !queue->policy.last_value ? consumer : NULL;
 }
 
 struct sift sift_begin(struct queue *queue, uint64_t consumer_id)
@@ -25,6 +25,9 @@ bool sift_out(struct sift *sift, struct entry *entry, struct str blob)
 
     if (sift->consumer == NULL || sift->work >= FILTER_WORK_A_TURN || sift->wanted_lead >= WANTED_LEAD_MAX ||
         entry->place != PLACE_BACKLOG || entry->note != 0 || !message_view(blob, &view))
+        return false;
+    /* Dispatch removes what has expired, wanted or not. */
+    if (expiry_of(sift->queue, &view) <= sift->queue->broker->runtime->wall_ms)
         return false;
     view.arena = sift->arena;
 

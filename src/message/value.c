@@ -12,6 +12,11 @@ static bool is_real(const struct value *value)
     return value->type == VALUE_FLOAT || value->type == VALUE_DOUBLE;
 }
 
+static bool is_scalar(const struct value *value)
+{
+    return value->type < VALUE_STRING;
+}
+
 static bool has_bytes(const struct value *value)
 {
     return value->type >= VALUE_STRING && value->type <= VALUE_UUID;
@@ -294,7 +299,7 @@ static size_t array_bytes(size_t count, size_t item_size)
 
 static ALWAYS_INLINE size_t value_copy_bytes(const struct value *value)
 {
-    if (value->type < VALUE_STRING)
+    if (is_scalar(value))
         return 0;
     if (has_bytes(value))
         return value->bytes.len + 1;
@@ -340,8 +345,8 @@ static ALWAYS_INLINE struct str copy_terminated(char **room, struct str text)
 static ALWAYS_INLINE void value_copy_to(char **room, const struct value *value, struct value *copy_r)
 {
     copy_r->type = value->type;
-    if (value->type < VALUE_STRING)
-        copy_r->integer = value->integer;
+    if (is_scalar(value))
+        copy_r->integer = value->integer; /* or the bits of `real` */
     else if (has_bytes(value))
         copy_r->bytes = copy_terminated(room, value->bytes);
     else if (value->type == VALUE_MAP)

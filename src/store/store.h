@@ -74,8 +74,8 @@ bool store_ticket_open(const struct store *store, uint64_t ticket);
 void store_demand(struct store *store, uint64_t ticket);
 /* Every ticket up to this one is durable. */
 uint64_t store_synced(const struct store *store);
-/* Ends a turn of the loop: hands over a batch if one is wanted and the writer is free, and moves checkpoints
- * and compaction on. */
+/* Call it at least at the end of each turn: it hands over a batch if one is wanted and the writer is free,
+ * and moves checkpoints and compaction on. */
 void store_flush(struct store *store);
 
 /* `blobs` has the bytes in the order asked for, and lasts for the call. If a blob is damaged, `blobs` is NULL

@@ -283,12 +283,33 @@ static void test_what_one_selector_has_refused_is_there_for_the_next(void **stat
     rig_close(rig);
 }
 
+static void test_a_selector_removes_the_expired_messages_that_it_passes(void **state)
+{
+    struct rig *rig = rig_open(SET("message-expiry-scan-period", -1), "", 64 * KIB);
+
+    (void)state;
+    for (int number = 0; number < 300; number++) {
+        struct send send = rig_message("q", number);
+
+        send.headers.expires_ms = number % 2 == 0 ? rig->fake.runtime.wall_ms + 1000 : 0;
+        rig_send(rig, send);
+    }
+    rig_restart(rig);
+    rig_advance(rig, 2000);
+    assert_int_equal(rig_stats(rig, "q").messages, 300);
+    worker_open_with(rig, "q", 1, (struct consumer_options){.filter = STR("n + 0 < 0")});
+    rig_advance(rig, 5);
+    assert_int_equal(rig_stats(rig, "q").messages, 150);
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_selectors_get_all_that_match_in_order_whatever_the_cache),
         cmocka_unit_test(test_a_waiting_selector_leaves_others_their_reads_when_entries_are_many),
         cmocka_unit_test(test_what_one_selector_has_refused_is_there_for_the_next),
+        cmocka_unit_test(test_a_selector_removes_the_expired_messages_that_it_passes),
         cmocka_unit_test(test_earlier_selectors_do_not_keep_a_later_one_from_skipping),
     };
 
