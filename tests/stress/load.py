@@ -166,7 +166,8 @@ class Load:
 
     def progress(self):
         """How much each client has sent and settled."""
-        return [self.ledger.counts[f"{name} {verb}"] for name in self.names for verb in ("sent", "settled")]
+        works = [f"{name} {verb}" for name in self.names for verb in ("sent", "settled")]
+        return {work: self.ledger.counts[work] for work in works}
 
 
 def take_all(broker, queue):

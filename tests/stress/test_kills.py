@@ -15,7 +15,7 @@ def test_kills(make_broker, adapters):
     broker = make_broker(**OPTIONS)
     chance = random.Random(7)
     with Load(broker, adapters, rate=50, seconds=240 + 10 * KILLS) as load:
-        wait_until(lambda: all(load.progress()), "every client to be at work", timeout=240)
+        wait_until(lambda: all(load.progress().values()), "every client to be at work", timeout=240)
         for number in range(KILLS):
             enough = len(load.ledger.confirmed) + chance.randrange(10, 80)
             wait_until(lambda enough=enough: len(load.ledger.confirmed) >= enough, "more confirms")

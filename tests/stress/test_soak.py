@@ -1,5 +1,6 @@
 """Memory, descriptors and disk use level off under a steady load, although a few old messages stay."""
 
+import itertools
 import json
 import os
 import statistics
@@ -19,6 +20,7 @@ SLACK = {usage.memory: 2 * MIB, usage.descriptors: 4, usage.disk: 32 * MIB}
 def test_soak(make_broker, adapters):
     broker = make_broker(**OPTIONS)
     samples = {measure: [] for measure in SLACK}
+    progress = []
     old = [f"old {number}".encode() for number in range(SAMPLES)]
     pace = ["--rate", 1000, "--duration", SECONDS, "--receive-timeout", 60000]
     bulk = broker.spawn("perf", *pace, "--fail-times", 1, "--json")
@@ -32,6 +34,7 @@ def test_soak(make_broker, adapters):
                 load.ledger.buried(data)
             for measure, values in samples.items():
                 values.append(measure(broker))
+            progress.append(load.progress())
     output, errors = bulk.communicate()
     assert bulk.returncode == 0, errors
     print(json.loads(output))
@@ -43,6 +46,8 @@ def test_soak(make_broker, adapters):
         print(f"{measure.__name__}: medians {quarters[measure]}, peaks {[max(part) for part in parts]}")
     audit(broker, load.ledger)
     assert take_all(broker.restart(), "old") == old
-    assert all(load.progress())
+    marks = [progress[at] for at in range(SAMPLES // 8 - 1, SAMPLES, SAMPLES // 8)]
+    for before, after in itertools.pairwise(marks):
+        assert [work for work in after if after[work] == before[work]] == [], "a client has stopped"
     for measure, medians in quarters.items():
         assert medians[3] <= medians[1] + SLACK[measure], measure.__name__

@@ -35,6 +35,7 @@ public final class JmsDriver {
     private final class Client implements Target {
         private final JsonObject login;
         private final List<Connection> connections = new ArrayList<>();
+        private final List<Integer> receivers = new ArrayList<>();
         private final Session session;
 
         Client(JsonObject login) throws JMSException {
@@ -64,6 +65,8 @@ public final class JmsDriver {
 
         @Override
         public void close() throws JMSException {
+            // A receiver that was never closed would keep its connection, which takes a megabyte in Qpid JMS.
+            receivers.forEach(targets::remove);
             JMSException failure = null;
             for (Connection connection : connections) {
                 try {
@@ -137,6 +140,7 @@ public final class JmsDriver {
                 return ((Client) target).send(queue, request.getAsJsonObject("message"));
             case "consume":
                 Connection connection = ((Client) target).connect(request.get("prefetch").getAsInt());
+                ((Client) target).receivers.add(request.get("id").getAsInt());
                 return keep(request, new Receiver(connection, queue));
             case "receive":
                 return ((Receiver) target).receive(request.get("timeout_ms").getAsLong());
@@ -145,7 +149,9 @@ public final class JmsDriver {
                     JmsMessages.text(request, "outcome"), JmsMessages.text(request, "reason"));
                 return null;
             case "close":
-                targets.remove(id).close();
+                if (targets.remove(id) != null) {
+                    target.close();
+                }
                 return null;
             default:
                 throw new IllegalArgumentException("unknown request " + op);
