@@ -66,6 +66,13 @@ class Row:
     plan: dict | None = None
 
 
+def warm_up(run, most=WARM_UP_RUNS_FIRST):
+    """Repeats a run until a JVM's compilers have settled. Other brokers get one."""
+    for _ in range(most):
+        if run().get("jit_cores", 0) < WARM_JIT_CORES:
+            return
+
+
 class Sheet:
     """The results of one row."""
 
@@ -171,7 +178,7 @@ class Bench:
         self.folder = folder
         self.quick = quick
         self.duration_ms = 100 if quick else round(seconds * 1000)
-        self.runs = 1 if quick else 3
+        self.runs = 1 if quick else 5
         self._topology = _topology(rows)
         self._running = {}
         self._own = []
@@ -275,9 +282,8 @@ class Bench:
         plain = {key: value for key, value in plan.items() if key not in ("attempts", "aside_every", "keys")}
         if entry.broker == ARTEMIS or entry.protocol.startswith("jms-"):
             key = entry.broker, entry.protocol, plan["durable"]
-            for _ in range(WARM_UP_RUNS_LATER if key in self._warm else WARM_UP_RUNS_FIRST):
-                if self.run(entry, plain)["jit_cores"] < WARM_JIT_CORES:
-                    break
+            most = WARM_UP_RUNS_LATER if key in self._warm else WARM_UP_RUNS_FIRST
+            warm_up(lambda: self.run(entry, plain), most)
             self._warm.add(key)
         elif entry.broker != REPRISE:
             self.run(entry, {**plain, "duration_ms": self.duration_ms // 3})

@@ -5,7 +5,7 @@ import time
 
 from . import brokers, clients, scale
 from .brokers import ARTEMIS, NATS, RABBITMQ, RELAY, REPRISE
-from .contest import BARE, MIB, Entry, Row
+from .contest import BARE, MIB, Entry, Row, warm_up
 
 NATIVE = Entry(REPRISE, "native")
 CORE = Entry(REPRISE, "core")
@@ -110,12 +110,12 @@ def _fill(bench, entry, plan, **more):
 
 def storm(bench, row, sheet):
     def run(entry, plan):
-        return bench.run(entry, _fill(bench, entry, plan, count=bench.scaled(20_000)))
+        return bench.run(entry, _fill(bench, entry, plan, count=bench.scaled(50_000)))
 
     def prepare(entry, plan):
         bench.prepare(entry, {**plan, "producers": 1})
-        if entry.broker == ARTEMIS and not bench.quick:
-            run(entry, plan)
+        if not bench.quick:
+            warm_up(lambda: run(entry, plan))
 
     amqp = Entry(REPRISE, "amqp")
     bench.contest(sheet, [amqp, ARTEMIS_AMQP, AMQP091, RABBIT], bench.plan(row, producers=0), run, prepare)
