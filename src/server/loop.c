@@ -108,8 +108,9 @@ static bool loop_dispose_of_kept(struct loop *loop, bool idle)
 
 void loop_poll(struct loop *loop, bool may_sleep)
 {
+    /* Its confirms go first. Input is read while they travel. */
     if (loop->kept != NULL && loop_dispose_of_kept(loop, may_sleep))
-        may_sleep = false;
+        return;
     int64_t due_ms = runtime_next_due_ms(&loop->runtime);
 
     /* libev would run an event that was fed to it and then sleep all the same. */
