@@ -124,6 +124,14 @@ struct entry *backlog_find(struct backlog *backlog, uint64_t key)
     return block != NULL && slot_from(block, slot) == slot ? block_open(backlog, block)[slot] : NULL;
 }
 
+struct entry *backlog_next_in_block(struct backlog *backlog, uint64_t key)
+{
+    struct block *block = block_find(backlog, key);
+    unsigned slot = slot_from(block, (key & BLOCK_MASK) + 1);
+
+    return slot < BLOCK_KEYS ? block->opened->entries[slot] : NULL;
+}
+
 void backlog_pack_behind(struct backlog *backlog, uint64_t key)
 {
     struct block *block = block_find(backlog, key);

@@ -25,6 +25,8 @@ void backlog_remove(struct backlog *backlog, struct entry *entry);
 struct entry *backlog_from(struct backlog *backlog, uint64_t key);
 /* The entry with that key, or NULL. */
 struct entry *backlog_find(struct backlog *backlog, uint64_t key);
+/* The entry after the one with that key, if their block is the same. */
+struct entry *backlog_next_in_block(struct backlog *backlog, uint64_t key);
 /* Packs the key's block if the key is the last in it. */
 void backlog_pack_behind(struct backlog *backlog, uint64_t key);
 /* Packs the block if none of its messages is in memory. */

@@ -3,9 +3,9 @@
 #include "broker/internal.h"
 
 #define SHORT_QUEUE_ENTRIES 8
-#define READ_ENTRIES_MAX 512
+#define READ_ENTRIES_MAX 1024
 /* Opening a block for a few of its entries counts as this many. */
-#define BLOCK_WEIGHT 8
+#define BLOCK_WEIGHT 16
 #define READ_BYTES (512 * KIB)
 #define READ_BYTES_WHEN_SHORT (32 * KIB)
 

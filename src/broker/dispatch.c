@@ -173,6 +173,20 @@ static void pass_over(struct consumer *consumer, struct entry *entry)
     cache_pass(queue, entry);
 }
 
+/* Passes the run of entries that were sifted out, as far as it lies in this one's block. */
+static void pass_sifted(struct consumer *consumer, struct entry *entry)
+{
+    struct queue *queue = consumer->queue;
+
+    for (struct entry *next; (next = backlog_next_in_block(&queue->backlog, entry->node.key)) != NULL;
+         entry = next) {
+        if (next->message != NULL || !entry_unwanted(next, consumer) || next->reads_ahead)
+            break;
+    }
+    cursor_pass(consumer, entry);
+    cache_pass(queue, entry);
+}
+
 static enum pick pick(struct consumer *consumer, struct entry **entry_r)
 {
     struct queue *queue = consumer->queue;
@@ -182,10 +196,8 @@ static enum pick pick(struct consumer *consumer, struct entry **entry_r)
         return PICK_NONE;
     if (!cache_fetch_for(queue, entry, consumer))
         return PICK_LATER;
-    /* It was sifted out. */
     if (entry->message == NULL) {
-        cursor_pass(consumer, entry);
-        cache_pass(queue, entry);
+        pass_sifted(consumer, entry);
         return PICK_AGAIN;
     }
     if (drop_stale(queue, entry))

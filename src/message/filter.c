@@ -52,7 +52,7 @@ static struct operand give_up(struct evaluation *evaluation)
 }
 
 /* Text as a value of the wanted kind, or else unchanged. */
-static struct operand convert(struct operand text, enum operand_type wanted)
+static __attribute__((cold, noinline)) struct operand convert(struct operand text, enum operand_type wanted)
 {
     char digits[64];
     char *end;
