@@ -250,7 +250,7 @@ static void free_state(struct broker *broker)
         position = MAX(position, 1) - 1;
     }
     downloads_free_all(broker);
-    cache_free_loads(broker);
+    loads_free_all(broker);
     for (struct node *node; (node = node_next(broker, 0)) != NULL;)
         node_remove(node);
     while (broker->discarded_blocks != NULL)

@@ -194,7 +194,7 @@ static enum pick pick(struct consumer *consumer, struct entry **entry_r)
 
     if (entry == NULL)
         return PICK_NONE;
-    if (!cache_fetch_for(queue, entry, consumer))
+    if (!load_entry_for(queue, entry, consumer))
         return PICK_LATER;
     if (entry->message == NULL) {
         pass_sifted(consumer, entry);

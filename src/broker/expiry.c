@@ -138,7 +138,7 @@ void sweep_run(struct queue *queue)
             sweep_finish(queue);
             return;
         }
-        if (!cache_fetch(queue, entry))
+        if (!load_entry(queue, entry))
             return;
         sweep_visit(queue, queue->sweep, entry);
     }

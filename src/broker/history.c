@@ -87,7 +87,7 @@ struct str history_last_reason(struct str history)
         history.len -= line.len;
         if (tab == NULL)
             continue;
-        line = str_skip(line, (size_t)(tab - line.ptr));
+        line = str_make(tab, line.len - (size_t)(tab - line.ptr));
         /* What came before a replay was the reason for an earlier death. */
         if (str_starts(line, STR("\treplay\t")))
             break;

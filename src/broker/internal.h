@@ -186,12 +186,14 @@ void cache_pass(struct queue *queue, struct entry *entry);
 /* While the messages in memory take less, large bodies stay there. */
 size_t cache_large_allowance(const struct broker *broker);
 size_t cache_idle_allowance(const struct broker *broker, const struct entry *entry);
+
+/* load.c */
 /* True if the entry's message is in memory. Otherwise the queue is woken when it may be. */
-bool cache_fetch(struct queue *queue, struct entry *entry);
+bool load_entry(struct queue *queue, struct entry *entry);
 /* The same, and also true if the consumer is known not to want it. Reads ahead only what it may want. */
-bool cache_fetch_for(struct queue *queue, struct entry *entry, const struct consumer *consumer);
+bool load_entry_for(struct queue *queue, struct entry *entry, const struct consumer *consumer);
 void queue_report_damage(struct queue *queue, const char *text);
-void cache_free_loads(struct broker *broker);
+void loads_free_all(struct broker *broker);
 
 /* sift.c */
 struct sift {

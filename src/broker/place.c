@@ -327,7 +327,7 @@ void queue_trim(struct queue *queue)
         if (ring || !dead_letter_has_target(queue, CAUSE_OVERFLOW)) {
             queue->counters.discarded++;
             entry_remove(queue, head);
-        } else if (cache_fetch(queue, head)) {
+        } else if (load_entry(queue, head)) {
             dead_letter(queue, head, CAUSE_OVERFLOW, NULL, true);
         } else {
             return;

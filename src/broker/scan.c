@@ -146,7 +146,7 @@ static void scan_run(struct scan *scan)
             scan_finish(scan);
             return;
         }
-        if (!cache_fetch(queue, entry))
+        if (!load_entry(queue, entry))
             return;
         scan_visit(scan, entry);
         if (scan->closed) {

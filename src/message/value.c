@@ -377,7 +377,9 @@ struct props props_copy_to(char **room, struct props props)
 
 struct props props_copy(struct props props, struct arena *arena)
 {
-    char *room = props.count > 0 ? arena_alloc(arena, props_copy_bytes(props)) : NULL;
+    if (props.count == 0)
+        return (struct props){0};
+    char *room = arena_alloc(arena, props_copy_bytes(props));
 
     return props_copy_to(&room, props);
 }
