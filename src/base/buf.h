@@ -100,22 +100,37 @@ static inline void buf_set_u32(struct buf *buf, size_t offset, uint32_t value)
     memcpy(buf->data + offset, &value, sizeof(value));
 }
 
-/* LEB128: seven bits a byte, lowest first. */
-static inline void buf_put_varint(struct buf *buf, uint64_t value)
+/* LEB128: seven bits a byte, lowest first. Several at once need only one check for room. */
+static ALWAYS_INLINE void buf_put_varints(struct buf *buf, const uint64_t *values, size_t count)
 {
-    uint8_t *at = (uint8_t *)buf_reserve(buf, 10);
-    size_t count = 0;
+    uint8_t *start = (uint8_t *)buf_reserve(buf, 10 * count);
+    uint8_t *at = start;
 
-    for (; value >= 0x80; value >>= 7)
-        at[count++] = (uint8_t)(value | 0x80);
-    at[count++] = (uint8_t)value;
-    buf->len += count;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        uint64_t value = values[i];
+
+        for (; value >= 0x80; value >>= 7)
+            *at++ = (uint8_t)(value | 0x80);
+        *at++ = (uint8_t)value;
+    }
+    buf->len += (size_t)(at - start);
 }
 
-/* A signed varint, zigzag-coded. */
+static inline void buf_put_varint(struct buf *buf, uint64_t value)
+{
+    buf_put_varints(buf, &value, 1);
+}
+
+/* How a signed number is held in a varint. */
+static inline uint64_t zigzag(int64_t value)
+{
+    return ((uint64_t)value << 1) ^ (value < 0 ? UINT64_MAX : 0);
+}
+
 static inline void buf_put_signed(struct buf *buf, int64_t value)
 {
-    buf_put_varint(buf, ((uint64_t)value << 1) ^ (value < 0 ? UINT64_MAX : 0));
+    buf_put_varint(buf, zigzag(value));
 }
 
 /* A varint length, then the bytes. */

@@ -82,6 +82,7 @@ void tree_walk(const struct tree *tree, void (*visit)(struct tree_node *node, vo
     for (struct tree_node *node = tree->root; node != NULL;) {
         struct tree_node *right = node->right;
 
+        __builtin_prefetch(right);
         tree_walk(&(struct tree){node->left}, visit, context);
         visit(node, context);
         node = right;

@@ -39,11 +39,10 @@ static void put_key(struct buf *buf, uint64_t key)
 
 static void put_entry(struct buf *buf, const struct entry *entry, int64_t expires_ms)
 {
-    buf_put_varint(buf, entry->blob);
-    buf_put_varint(buf, entry->note);
-    buf_put_varint(buf, entry->size);
-    buf_put_varint(buf, (uint64_t)entry->tally << 1 | entry->replayed);
-    buf_put_signed(buf, expires_ms == NEVER ? 0 : expires_ms);
+    uint64_t fields[] = {entry->blob, entry->note, entry->size, (uint64_t)entry->tally << 1 | entry->replayed,
+                         zigzag(expires_ms == NEVER ? 0 : expires_ms)};
+
+    buf_put_varints(buf, fields, COUNT_OF(fields));
 }
 
 void journal_identity(struct broker *broker)
@@ -147,15 +146,12 @@ void journal_state(const struct queue *queue, const struct entry *entry, int64_t
         return;
 
     struct buf *buf = begin_queue(queue, EVENT_STATE);
+    int64_t due_ms = wait_ms > 0 ? add_saturating(queue->broker->runtime->wall_ms, wait_ms) : 0;
 
     put_key(buf, entry->node.key);
-    buf_put_varint(buf, entry->note);
-    buf_put_varint(buf, entry->deliveries);
-    buf_put_varint(buf, entry->failures);
+    buf_put_varints(buf, (uint64_t[]){entry->note, entry->deliveries, entry->failures}, 3);
     buf_put_u8(buf, entry->losses);
-    buf_put_varint(buf, entry->group);
-    buf_put_signed(buf, MAX(wait_ms, 0));
-    buf_put_signed(buf, wait_ms > 0 ? add_saturating(queue->broker->runtime->wall_ms, wait_ms) : 0);
+    buf_put_varints(buf, (uint64_t[]){entry->group, zigzag(MAX(wait_ms, 0)), zigzag(due_ms)}, 3);
     emit_queue(queue);
 }
 
